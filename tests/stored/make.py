@@ -29,6 +29,7 @@ FEATURES = "--features.rate 4000 --features.fft 128 --features.window 128 --feat
 _CONFORMER = "width=4 size=4 layers=1 heads=2 kernel=3 pooling_hidden=2"
 MODELS = {
     "steernet": "width=2 hidden=4 distance=true",
+    "steernet_causal": "width=2 hidden=4 distance=true",
     "steernet_encoder": "width=2 hidden=4 encoder=tiny_ast",
     "seldnet": "width=4 hidden=4 heads=2 distance=true",
     "dcma": "width=1 layers=1 heads=2 feedforward=4",

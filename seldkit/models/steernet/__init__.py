@@ -165,7 +165,7 @@ class SteerNet(Network):
         patch_features = stem.permute(0, 2, 3, 1)
 
         # 3. Place the sectors, and share each patch among them by its direction.
-        axes = sector_axes(intensity)
+        axes = self._place_sectors(intensity)
         patches = self.competition(patch_features, intensity, axes)
 
         # 4. Pool each sector's patches into one state per frame, and add context.
@@ -180,6 +180,10 @@ class SteerNet(Network):
             log_distance = self.ranging(power, patches.shares, states)
             positions = torch.cat([positions, log_distance[:, :, None]], 2)
         return logits, positions, axes
+
+    def _place_sectors(self, intensity: Tensor) -> Tensor:
+        """Return the axes of the sectors (batch, sector, xyz), for the intensity that `InvariantInputs` gives."""
+        return sector_axes(intensity)
 
     def _add_to_states(self, states: Tensor, features: Tensor, bfloat16: bool) -> Tensor:
         """Return the states (batch, frame, sector, hidden) unchanged. A subclass may add information to them."""

@@ -51,7 +51,7 @@ class InvariantInputs(nn.Module):
             The intensity (batch, xyz, label frame, feature frame within the label frame, padded mels).
         """
         features = features[..., : self.mels]
-        level = _relative_level(features[:, 0], typical_level[..., : self.mels])
+        level = self._relative_level(features[:, 0], typical_level[..., : self.mels])
         # Planes 4 to 6 hold the intensity in the channel order Y, Z, X.
         intensity = torch.stack([features[:, 4 + channel] for channel in XYZ_CHANNELS], 1).div_(self.band_weights)
         if self.training:
@@ -62,7 +62,7 @@ class InvariantInputs(nn.Module):
             intensity = F.pad(intensity, padding)
 
         # The change marks onsets and offsets.
-        change = level.diff(dim=1, prepend=level[:, :1]).abs_()
+        change = self._change(level).abs_()
         # The vector is long where one plane wave dominates, and short in diffuse sound.
         length = dot(intensity, intensity, 1).sqrt_()
         # The steadiness is high where the vector keeps its direction throughout a label frame.
@@ -87,18 +87,25 @@ class InvariantInputs(nn.Module):
         missing_frames = -feature_frames % self.frames_per_label
         return 0, self.padded_mels - self.mels, 0, missing_frames
 
+    def _relative_level(self, level: Tensor, typical_level: Tensor) -> Tensor:
+        """Subtract the typical spectrum, and then the crop's own mean, from levels in dB (batch, feature frame, mels).
 
-def _relative_level(level: Tensor, typical_level: Tensor) -> Tensor:
-    """Subtract the typical spectrum, and then each crop's own mean, from levels in dB (batch, feature frame, mels).
+        Subtracting the mean removes the recording's gain. Frames of digital silence are left out of the mean, because
+        they stay at the floor whatever the gain is.
+        """
+        relative = level - typical_level
+        is_audible = (level.amax(2, keepdim=True) > FLOOR_DB).to(level.dtype)
+        per_frame = torch.cat([relative.mean(2, keepdim=True) * is_audible, is_audible], 2)
+        total, audible_frames = self._sum_over_time(per_frame).split(1, 2)
+        return relative.sub_(total / audible_frames.clamp_min(1)).clamp_min_(_LOWEST_RELATIVE_DB)
 
-    Subtracting the mean removes the recording's gain. Frames of digital silence are left out of the mean, because
-    they stay at the floor whatever the gain is.
-    """
-    relative = level - typical_level
-    is_audible = level.amax(2, keepdim=True) > FLOOR_DB
-    total = (relative.mean(2, keepdim=True) * is_audible).sum(1, keepdim=True)
-    audible_frames = is_audible.sum(1, keepdim=True).clamp_min(1)
-    return relative.sub_(total / audible_frames).clamp_min_(_LOWEST_RELATIVE_DB)
+    def _sum_over_time(self, values: Tensor) -> Tensor:
+        """Sum values (batch, feature frame, value) over the whole window, to (batch, 1, value)."""
+        return values.sum(1, keepdim=True)
+
+    def _change(self, level: Tensor) -> Tensor:
+        """Return the difference of each level (batch, feature frame, mels) from the one before it."""
+        return level.diff(dim=1, prepend=level[:, :1])
 
 
 def vary_microphone(level: Tensor, intensity: Tensor) -> tuple[Tensor, Tensor]:

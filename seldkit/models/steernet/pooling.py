@@ -23,7 +23,7 @@ class Patches(NamedTuple):
     shares: Tensor
     """The share of each patch that each sector gets (batch, frame, sector, band). A patch's shares add up to 1."""
     trust: Tensor
-    """Logits (batch, 1, 1, band) of how reliable the directions of each band are in this window."""
+    """Logits (batch, 1 or frame, 1, band) of how reliable the directions of each band are in this window."""
 
 
 class Competition(nn.Module):
@@ -56,25 +56,30 @@ class Competition(nn.Module):
         cell_weights = logits[:, :, None, :-1].softmax(3)
         vectors = (cell_weights * cells).sum(3)
 
-        statistics = _band_statistics(vectors.detach())
-        band_sharpness, trust = self.trust(statistics)[:, None, None].chunk(2, -1)
+        statistics = self._band_statistics(vectors.detach())
+        band_sharpness, trust = self.trust(statistics).chunk(2, -1)
         # The sharpness is the inverse temperature of the softmax. The constants make it start near 8.
         sharpness = 8 * F.softplus(logits[:, :, -1:] + (band_sharpness + 0.5))
         alignment = axes[:, None] @ vectors
         return Patches(vectors, (alignment * sharpness).softmax(2), trust)
 
+    def _band_statistics(self, vectors: Tensor) -> Tensor:
+        """Summarize the vectors (batch, frame, xyz, band) in two numbers per band (batch, 1 or frame, 1, 2 * band).
 
-def _band_statistics(vectors: Tensor) -> Tensor:
-    """Summarize the vectors (batch, frame, xyz, band) of a whole window in two numbers per band (batch, 2 * band).
+        The first is the mean length of the band's vectors. The second is their mean cosine to the vectors of the lower
+        half of the bands. A band with spatial aliasing has short vectors that disagree with the low bands.
+        """
+        low_bands = vectors[..., : vectors.shape[-1] // 2].mean(3, keepdim=True)
+        lengths = dot(vectors, vectors, 2).sqrt_()
+        per_frame = [torch.ones_like(lengths), lengths, dot(vectors, low_bands, 2), lengths * low_bands.norm(dim=2)]
+        frames, length, dot_product, length_product = self._sum_over_time(torch.stack(per_frame, 2)).split(1, 2)
+        agreement = dot_product / (length_product + 1e-6)
+        # The factors and offsets were chosen by hand, to bring both numbers to a range around zero.
+        return torch.cat([8 * length / frames - 2, 4 * agreement - 2], 3)
 
-    The first is the mean length of the band's vectors. The second is their mean cosine to the vectors of the lower
-    half of the bands. A band with spatial aliasing has short vectors that disagree with the low bands.
-    """
-    low_bands = vectors[..., : vectors.shape[-1] // 2].mean(3, keepdim=True)
-    lengths = dot(vectors, vectors, 2).sqrt_()
-    agreement = dot(vectors, low_bands, 2).sum(1) / ((lengths * low_bands.norm(dim=2)).sum(1) + 1e-6)
-    # The factors and offsets were chosen by hand, to bring both numbers to a range around zero.
-    return torch.cat([8 * lengths.mean(1) - 2, 4 * agreement - 2], 1)
+    def _sum_over_time(self, values: Tensor) -> Tensor:
+        """Sum values (batch, frame, ...) over the whole window, to (batch, 1, ...)."""
+        return values.sum(1, keepdim=True)
 
 
 class SectorPooling(nn.Module):

@@ -43,7 +43,12 @@ def sector_axes(intensity: Tensor) -> Tensor:
     """
     low_mels = intensity.shape[-1] // 2  # the upper half may suffer from spatial aliasing
     x, y = intensity[:, :2, ..., :low_mels].sum((2, 3, 4)).split(1, dim=1)
-    azimuths = torch.atan2(y, x) + torch.arange(SECTORS, device=x.device) * (2 * math.pi / SECTORS)
+    return ring_axes(torch.atan2(y, x))
+
+
+def ring_axes(first_azimuth: Tensor) -> Tensor:
+    """Return the axes (batch, sector, xyz) of rings whose first sector lies at this azimuth (batch, 1), in radians."""
+    azimuths = first_azimuth + torch.arange(SECTORS, device=first_azimuth.device) * (2 * math.pi / SECTORS)
     return torch.stack([azimuths.cos(), azimuths.sin(), torch.zeros_like(azimuths)], -1)
 
 
