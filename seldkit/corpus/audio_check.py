@@ -53,7 +53,7 @@ def check_recording(audio: Audio) -> bool:
     stated = audio.convention
     if stated is None or stated.array == "stereo":
         return False
-    with Audio(audio.path, stated) as unencoded:  # `audio` itself may encode the microphones as FOA
+    with audio.unencoded() as unencoded:  # `audio` itself may encode the microphones as FOA
         if not is_dcase_format(stated.array):
             if fault := find_geometry_fault(unencoded, stated.array):
                 raise UserError(f"{fault}; --no-check runs it as it is")

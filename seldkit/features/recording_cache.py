@@ -24,6 +24,8 @@ class RecordingCache(Generic[Value]):
 
     def get(self, audio: Audio, options: FeatureOptions, compute: Callable[[], Value]) -> Value:
         """Return the value for this recording and these features. Call `compute` if the file is new or has changed."""
+        if not audio.is_file:  # a part of a stream is never read again
+            return compute()
         status = audio.path.stat()
         key = (audio.path.absolute(), status.st_ino, status.st_ctime_ns, status.st_size, audio.convention, options)
         value = self._values.get(key)

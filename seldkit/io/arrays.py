@@ -26,8 +26,7 @@ def as_file(audio: Path | np.ndarray, rate: int) -> Iterator[Path]:
         yield audio
         return
     samples = _with_time_first(audio)
-    if not (float(rate).is_integer() and int(rate) in RATES):
-        raise UserError(f"rate: expected a whole number of Hz from {RATES[0]} to {RATES[-1]}, got {rate}")
+    require_rate(rate)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "array")
         _write(path, samples, int(rate))
@@ -38,10 +37,21 @@ def as_file(audio: Path | np.ndarray, rate: int) -> Iterator[Path]:
             raise UserError(str(error).replace(str(path), "the array")) from None
 
 
+def require_rate(rate: float) -> None:
+    """Raise a UserError unless a caller's argument `rate` is a sample rate that is accepted."""
+    if not (float(rate).is_integer() and int(rate) in RATES):
+        raise UserError(f"rate: expected a whole number of Hz from {RATES[0]} to {RATES[-1]}, got {rate}")
+
+
+def require_sample_type(audio: np.ndarray, name: object) -> None:
+    """Raise a UserError unless the full scale of these samples is known from their type."""
+    if audio.dtype not in (np.float32, np.float64, np.int16, np.int32):
+        raise UserError(f"{name}: expected float32, float64, int16 or int32 samples, got {audio.dtype}")
+
+
 def _with_time_first(audio: np.ndarray) -> np.ndarray:
     """Return the audio as (samples, channels). The longer axis is taken to be time."""
-    if audio.dtype not in (np.float32, np.float64, np.int16, np.int32):
-        raise UserError(f"the array: expected float32, float64, int16 or int32 samples, got {audio.dtype}")
+    require_sample_type(audio, "the array")
     samples = audio[:, None] if audio.ndim == 1 else audio
     if samples.ndim != 2 or not 0 < min(samples.shape) <= MOST_CHANNELS:
         raise UserError(f"the array: expected the shape (samples, channels) or the reverse, got {audio.shape}")

@@ -23,7 +23,7 @@ RATES = range(1000, 768_001)
 """The sample rates, in Hz, that are accepted."""
 AMB_ADVICE = "an .amb file is always read as FuMa, so if it holds another format, first rename it to end in .wav"
 
-_LOUDEST_SAMPLE = 100  # a recorder that writes floats may pass full scale, but not by 40 dB
+LOUDEST_SAMPLE = 100  # a recorder that writes floats may pass full scale, but not by 40 dB
 _RESAMPLING_MARGIN = 1000  # samples at the lower rate, which is far more than the resampling filter needs
 # The numbers of channels in ambisonics of orders 2 to 7. The first four channels are FOA.
 _HIGHER_ORDER_CHANNELS = tuple((order + 1) ** 2 for order in range(2, 8))
@@ -42,6 +42,9 @@ class Audio:
     `rate`, `samples` and `stored_channels` describe the file. `channels` is the number of channels that `read` returns.
     """
 
+    is_file = True
+    """This is False for a part of a stream, whose `path` is only a name for messages."""
+
     def __init__(self, path: Path, convention: Convention | None = None, array: str | None = None) -> None:
         if convention is None and array:
             convention = Convention(array)
@@ -49,16 +52,13 @@ class Audio:
             held, wanted = array_name(convention.array), array_name(array)
             raise UserError(f"{path}: is {held} audio, from which {wanted} cannot be made")
         self.path = path
-        self._file = open_sound_file(path)
-        self.rate: int = self._file.samplerate
-        self.samples: int = self._file.frames
-        self.stored_channels: int = self._file.channels
+        self.rate, self.samples, self.stored_channels, self._subtype = self._open()
         try:
             self._check_length()
             self.convention = self._adapt_to_file(convention) if convention else None
             self._tracks = self._choose_tracks()
         except UserError:
-            self._file.close()
+            self._close()
             raise
         self.channels: int = channel_count(array or convention.array) if convention else self.stored_channels
         self._unencoded_channels = channel_count(convention.array) if convention else self.stored_channels
@@ -71,7 +71,11 @@ class Audio:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        self._file.close()
+        self._close()
+
+    def unencoded(self) -> "Audio":
+        """Open the same audio again, so that `read` returns its microphones and does not encode them as FOA."""
+        return Audio(self.path, self.convention)
 
     @property
     def seconds(self) -> float:
@@ -119,6 +123,14 @@ class Audio:
         encoded[max(end_of_file - start, 0) :] = 0
         return encoded
 
+    def _open(self) -> tuple[int, int, int, str]:
+        """Open the file, and return its sample rate, its numbers of samples and channels, and the type of a sample."""
+        self._file = open_sound_file(self.path)
+        return self._file.samplerate, self._file.frames, self._file.channels, self._file.subtype
+
+    def _close(self) -> None:
+        self._file.close()
+
     def _read_resampled(self, start: int, stop: int, rate: int) -> np.ndarray:
         if rate == self.rate:
             return self._read_at_own_rate(start, stop)
@@ -138,12 +150,12 @@ class Audio:
         first, last = max(start, 0), min(stop, self.samples)
         if first >= last:
             return np.zeros((stop - start, self._unencoded_channels), np.float32)
-        as_integers = self._file.subtype == "PCM_16"  # this is three times as fast as reading floats
+        as_integers = self._subtype == "PCM_16"  # this is three times as fast as reading floats
         samples = self._decode(first, last, "int16" if as_integers else "float32")
         samples = np.ascontiguousarray(samples[:, self._tracks])
         if as_integers:
             samples = np.multiply(samples, np.float32(2**-15), dtype=np.float32)
-        elif not -_LOUDEST_SAMPLE <= samples.min() <= samples.max() <= _LOUDEST_SAMPLE:  # NaN fails this test too
+        elif not -LOUDEST_SAMPLE <= samples.min() <= samples.max() <= LOUDEST_SAMPLE:  # NaN fails this test too
             self._check_extreme_samples(samples, first)
         if self._mixing is not None:
             samples = samples @ self._mixing.T

@@ -19,7 +19,7 @@ from seldkit.io.recordings import SUFFIXES, is_amb
 _ByteOrder = Literal["big", "little"]
 
 _UNKNOWN_LENGTH = 2**63 - 1  # what libsndfile reports for a FLAC stream
-_SAMPLE_BYTES = {"PCM_U8": 1, "PCM_S8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+SAMPLE_BYTES = {"PCM_U8": 1, "PCM_S8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 _WAV_FORMATS = ("WAV", "WAVEX", "RF64")
 # For these formats, libsndfile logs a wrong size as "NAME : DECLARED (should be ACTUAL)".
 _LOGGED_SIZE_NAMES = {"CAF": "data", "W64": "riff", "AU": "Data Size"}
@@ -74,9 +74,9 @@ def _length_fault(path: Path, file: soundfile.SoundFile) -> str | None:
     """Return why the length in the header cannot be trusted, or None if it can."""
     if file.frames == _UNKNOWN_LENGTH:
         return f"its header gives no length, as when it was written to a pipe; {conversion_advice(path)}"
-    if file.subtype not in _SAMPLE_BYTES:  # the size of compressed audio does not tell its length
+    if file.subtype not in SAMPLE_BYTES:  # the size of compressed audio does not tell its length
         return None
-    frame_bytes = file.channels * _SAMPLE_BYTES[file.subtype]
+    frame_bytes = file.channels * SAMPLE_BYTES[file.subtype]
     audio_bytes = file.frames * frame_bytes
     file_bytes = path.stat().st_size
     if file.format in (*_WAV_FORMATS, "AIFF"):
@@ -105,7 +105,7 @@ def _length_fault(path: Path, file: soundfile.SoundFile) -> str | None:
     return None
 
 
-def _means_unknown_size(declared: int) -> bool:
+def means_unknown_size(declared: int) -> bool:
     """Return True if a declared size stands for "unknown".
 
     Programs that write to a pipe declare a size just below a multiple of 2 GiB.
@@ -119,7 +119,7 @@ def _size_errors_from_log(file: soundfile.SoundFile, file_bytes: int, audio_byte
     wrong_size = re.search(rf"^ *{_LOGGED_SIZE_NAMES[file.format]} *: (\d+) \(should be (\d+)\)", log, re.MULTILINE)
     if wrong_size:
         declared, actual = int(wrong_size[1]), int(wrong_size[2])
-        if declared > actual and not _means_unknown_size(declared):
+        if declared > actual and not means_unknown_size(declared):
             return _SizeErrors(missing=declared - actual)
     # The log has a line "NAME : SIZE" for each chunk before the audio. In an AU file, it gives the audio's offset.
     before_audio = re.split(r"^data :", log, flags=re.MULTILINE)[0]
@@ -141,7 +141,7 @@ def _size_errors_from_chunks(raw: BinaryIO, file_bytes: int, audio_bytes: int) -
         if name not in (b"data", b"SSND"):
             continue
         declared = long_size or declared
-        if start + declared > file_bytes and not _means_unknown_size(declared):
+        if start + declared > file_bytes and not means_unknown_size(declared):
             return _SizeErrors(missing=start + declared - file_bytes)
         audio_end = start + max(declared, audio_bytes)
         # A chunk should be padded to an even size, but not every program does that. So both ends are tried.

@@ -214,24 +214,33 @@ def write_reference(path: Path, events: Events, protocol: int) -> None:
     if side.needs_distance and not has_all_distances:
         raise UserError(f"{path}: {side} needs a distance in every row")
     if side.protocol.stereo:
-        _write_stereo(path, events)
+        write_output(path, events, protocol)
         return
     columns = [events.azimuth, events.elevation]
     if side.protocol.has_distance_column and has_all_distances:
         columns.append(100 * events.distance)
-    _write_rows(path, events, [np.rint(column) for column in columns], "%d")
+    _write_text(path, _lines(events, [np.rint(column) for column in columns], "%d"))
 
 
 def write_output(path: Path, events: Events, protocol: int) -> None:
     """Write a system output in the layout that the year's official scorer reads. An unknown distance becomes 0."""
+    _write_text(path, output_header(protocol) + output_lines(events, protocol))
+
+
+def output_header(protocol: int) -> str:
+    """Return the line that starts a system output of this year. Most years have none."""
+    return _STEREO_HEADER if protocol_of(protocol).stereo else ""
+
+
+def output_lines(events: Events, protocol: int) -> str:
+    """Return the lines that `write_output` writes after the header."""
     rules = protocol_of(protocol)
     if rules.stereo:
-        _write_stereo(path, events)
-        return
+        return _stereo_lines(events)
     columns = list(events.vectors.T)
     if rules.has_distance_column:
         columns.append(np.nan_to_num(events.distance))
-    _write_rows(path, events, columns, "%.6f")
+    return _lines(events, columns, "%.6f")
 
 
 def write_submission(path: Path, events: Events, protocol: int) -> None:
@@ -246,18 +255,22 @@ def write_submission(path: Path, events: Events, protocol: int) -> None:
         write_output(path, events, protocol)
 
 
-def _write_stereo(path: Path, events: Events) -> None:
+def _write_text(path: Path, text: str) -> None:
+    path.write_text(text, encoding="utf-8", newline="\n")
+
+
+def _stereo_lines(events: Events) -> str:
     columns = [events.azimuth, 100 * events.distance, events.onscreen]
-    _write_rows(path, events, [np.rint(np.nan_to_num(column)) for column in columns], "%d", _STEREO_HEADER)
+    return _lines(events, [np.rint(np.nan_to_num(column)) for column in columns], "%d")
 
 
-def _write_rows(path: Path, events: Events, columns: list[np.ndarray], number_format: str, header: str = "") -> None:
-    """Write each row's frame, class and source, followed by its values in the `columns` (rows,)."""
+def _lines(events: Events, columns: list[np.ndarray], number_format: str) -> str:
+    """Return a line for each row: its frame, class and source, followed by its values in the `columns` (rows,)."""
     row_format = ",".join(["%d", "%d", "%d", *(number_format for _ in columns)]) + "\n"
     cells = np.column_stack([events.frame, events.label, events.source, *columns]).ravel().tolist()
     # Formatting the whole file in one operation is much faster than formatting each row.
     file_format = row_format * len(events)
-    path.write_text(header + file_format % tuple(cells), encoding="utf-8", newline="\n")
+    return file_format % tuple(cells)
 
 
 def _parse(path: Path, side: Side, num_classes: int, stated: list[Column] | None) -> _LabelFile:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from seldkit.common.progress import progress
-from seldkit.common.python_terms import StrPath
+from seldkit.common.python_terms import StrPath, in_python_terms
 from seldkit.config.schema import DecodeOptions
 from seldkit.corpus.audio_check import check_recording
 from seldkit.errors import UserError
@@ -22,10 +22,13 @@ from seldkit.inference.averaging import ensemble_mean
 from seldkit.inference.folding import for_inference
 from seldkit.inference.windows import run_on_audio
 from seldkit.io.audio import Audio
+from seldkit.io.conventions import Convention
 from seldkit.io.recordings import stated_convention
 from seldkit.microphones import array_name, kind_of
 from seldkit.models.model import Model
+from seldkit.predict.decoder import Decoder
 from seldkit.predict.prediction import Prediction, Recording, check_separable
+from seldkit.predict.stream import Stream
 from seldkit.predict.tagging import load_tagger
 from seldkit.report.recording.detections import MAX_GAP
 from seldkit.targets.multi_accdoa import decode
@@ -141,6 +144,43 @@ class Predictor:
             rate=readers[0].rate,
         )
         return prediction.tagged(loaded_tagger) if loaded_tagger else prediction
+
+    @in_python_terms({"--delay": "delay"})
+    def stream(
+        self,
+        rate: int | None = None,
+        *,
+        delay: float | None = None,
+        array: StrPath | ArrayLike | None = None,
+        order: str | None = None,
+        normalization: str | None = None,
+        tracks: str | None = None,
+        check: bool = True,
+        max_gap: float = MAX_GAP,
+    ) -> Stream:
+        """Start a live recording. Pass its blocks to `feed`, and call `finish` at its end.
+
+        Args:
+            rate: The sample rate of the blocks in Hz. The default is the rate of the model.
+            delay: The longest time in seconds from a sound to its result, not counting the time to compute. The default
+                is 0.5, or the shortest delay of a causal model. A longer delay needs less computing.
+            array: This and the later arguments are those of `predict`.
+        """
+        convention = stated_convention(
+            None, self.array, array=_array_text(array), order=order, normalization=normalization, tracks=tracks
+        )
+        rate = self.models[0].config.features.rate if rate is None else rate
+        return self.open_stream("the stream", rate, convention, delay, check, max_gap)
+
+    def open_stream(
+        self, name: str, rate: int, convention: Convention, delay: float | None, check: bool, max_gap: float
+    ) -> Stream:
+        """Do the work of `stream`, for a convention that is already known. `name` stands for the stream in messages."""
+        return Stream(self._fast_models, self._decoder, name, rate, convention, delay, check, max_gap)
+
+    @property
+    def _decoder(self) -> Decoder:
+        return Decoder(self.options, self.thresholds, self.errors)
 
     @cached_property
     def _fast_models(self) -> list[Model]:

@@ -47,33 +47,46 @@ def link(events: Events, gap: int) -> np.ndarray:
     Only the class, the frame and the direction of a row are used. The multi-ACCDOA track on which the network gave a
     row is ignored, because a source can change its track from one frame to the next.
     """
-    numbers = np.empty(len(events), int)
-    vectors = events.vectors
-    new_numbers = count()
-    for label in np.unique(events.label):
-        rows = np.flatnonzero(events.label == label)
-        rows = rows[np.argsort(events.frame[rows], kind="stable")]
-        # The rows are converted one at a time, so that a long recording never has all of them as lists.
-        frames_and_vectors = zip(map(int, events.frame[rows]), map(np.ndarray.tolist, vectors[rows]))
-        numbers[rows] = list(_track_one_class(frames_and_vectors, gap, new_numbers))
-    return numbers
+    return Tracker(gap).link(events)
 
 
-def _track_one_class(rows: Iterable[tuple[int, Vector]], gap: int, new_numbers: Iterator[int]) -> Iterator[int]:
-    """Yield the event number of each row. The rows are (frame, direction), in order of frame."""
-    tracks: list[_Track] = []
-    for frame, rows_of_frame in groupby(rows, itemgetter(0)):
-        vectors = [vector for _, vector in rows_of_frame]
-        tracks = [track for track in tracks if frame - track.last_frame <= gap + 1]
-        assigned = _assign(tracks, vectors)
-        for index, vector in enumerate(vectors):
-            if index in assigned:
-                track = assigned[index]
-                track.update(frame, vector)
-            else:
-                track = _Track(next(new_numbers), frame, vector)
-                tracks.append(track)
-            yield track.number
+class Tracker:
+    """A tracker links the rows of one recording, which may come in several parts, as in a stream."""
+
+    def __init__(self, gap: int) -> None:
+        """An event may pause for up to `gap` label frames."""
+        self._gap = gap
+        self._tracks: dict[int, list[_Track]] = {}  # by class
+        self._new_numbers = count()
+
+    def link(self, events: Events) -> np.ndarray:
+        """Return an event number (rows,) for each row. The rows must lie in later frames than all earlier parts."""
+        numbers = np.empty(len(events), int)
+        vectors = events.vectors
+        for label in np.unique(events.label).tolist():
+            rows = np.flatnonzero(events.label == label)
+            rows = rows[np.argsort(events.frame[rows], kind="stable")]
+            # The rows are converted one at a time, so that a long recording never has all of them as lists.
+            frames_and_vectors = zip(map(int, events.frame[rows]), map(np.ndarray.tolist, vectors[rows]))
+            numbers[rows] = list(self._link_class(label, frames_and_vectors))
+        return numbers
+
+    def _link_class(self, label: int, rows: Iterable[tuple[int, Vector]]) -> Iterator[int]:
+        """Yield the event number of each row. The rows are (frame, direction), in order of frame."""
+        tracks = self._tracks.get(label, [])
+        for frame, rows_of_frame in groupby(rows, itemgetter(0)):
+            vectors = [vector for _, vector in rows_of_frame]
+            tracks = [track for track in tracks if frame - track.last_frame <= self._gap + 1]
+            assigned = _assign(tracks, vectors)
+            for index, vector in enumerate(vectors):
+                if index in assigned:
+                    track = assigned[index]
+                    track.update(frame, vector)
+                else:
+                    track = _Track(next(self._new_numbers), frame, vector)
+                    tracks.append(track)
+                yield track.number
+        self._tracks[label] = tracks
 
 
 def _assign(tracks: list[_Track], vectors: list[Vector]) -> dict[int, _Track]:
