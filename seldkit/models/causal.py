@@ -6,7 +6,7 @@ of a fixed shape. At the start of a recording, a state is None, which means the 
 """
 
 import copy
-from typing import Self
+from typing import Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -56,7 +56,26 @@ class Remembering(nn.Module):
     def remember(self, state: Tensor) -> None:
         """Store the state for the next call, if this layer belongs to a stream."""
         if self.keeps_state:
-            vars(self)["state"] = state  # this skips the checks of nn.Module, which would be slow on a stream
+            self.state = state
+
+
+class BlockStep(nn.Module):
+    """This module runs a causal network on one block. Its states go in and out as arguments, so it can be traced."""
+
+    def __init__(self, network: CausalNetwork, features: Tensor) -> None:
+        """`features` (batch, plane, frame, bins) is any block. One step on it shows the shapes of the states."""
+        super().__init__()
+        self.network = network.stateful().requires_grad_(False)
+        self.network(features)
+        self._layers = [layer for layer in self.network.modules() if isinstance(layer, Remembering)]
+        self.first_states = [torch.zeros_like(cast(Tensor, layer.state)) for layer in self._layers]
+        """The states at the start of a recording."""
+
+    def forward(self, features: Tensor, *states: Tensor) -> tuple[Tensor, ...]:
+        """Return the network's late output for the block (see `CausalNetwork.stateful`), and then the new states."""
+        for layer, state in zip(self._layers, states):
+            layer.remember(state)
+        return self.network(features), *(cast(Tensor, layer.state) for layer in self._layers)
 
 
 class WithEarlierFrames(Remembering):
@@ -114,6 +133,11 @@ class ForwardLstm(Remembering):
 
     def forward(self, steps: Tensor) -> Tensor:
         """Map (step, sequence, size) to outputs of the same shape."""
+        if self.state is not None and not torch.compiler.is_exporting() and len(steps) == 1:
+            # On a CPU, the whole layer needs ten times as long to start as one cell needs to compute.
+            state = torch.lstm_cell(steps[0], self.state.unbind(), *self.lstm.all_weights[0])
+            self.remember(torch.stack(state))
+            return state[0][None]
         outputs, state = self.lstm(steps, None if self.state is None else self.state.split(1))
         self.remember(torch.cat(state))
         return outputs
