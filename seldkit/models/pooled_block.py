@@ -10,6 +10,7 @@ let us avoid storing that map:
 3. The gradient of max pooling passes only through the patches that gave a maximum.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,8 +26,8 @@ def convolve_pool_normalize(inputs: Tensor, convolution: nn.Conv2d, norm: nn.Bat
     and a bias. The result is (batch, channel, pooled frame, pooled band).
     """
     assert convolution.bias is not None
-    # The weight is (channel, 9 * plane + 1). Its last column is the bias, as every patch ends in a 1.
-    weight = torch.cat([convolution.weight.permute(0, 2, 3, 1).flatten(1), convolution.bias[:, None]], dim=1)
+    # The weight is (channel, 1 + 9 * plane). Its first column is the bias, as every patch starts with a 1.
+    weight = torch.cat([convolution.bias[:, None], convolution.weight.permute(0, 2, 3, 1).flatten(1)], dim=1)
     # Where the normalization has a negative scale, the minimum becomes the maximum. So those channels are negated
     # before the max pooling, and negated again after it.
     sign = torch.where(norm.weight < 0, -1.0, 1.0)
@@ -51,26 +52,26 @@ class _ConvolveAndPool(torch.autograd.Function):
             The mean of the patches (patch size,).
             The covariance of the patches (patch size, patch size).
         """
-        batch, _, frames, bands = inputs.shape
-        patch_size = weight.shape[1]
-        padded = F.pad(inputs.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))
-        products = torch.zeros(patch_size, patch_size, dtype=torch.float64)
-        pooled = []
-        context.winners = []  # for each crop, the index of the patch behind each maximum (channel, pooled cell)
-        for patches in _patches(padded):
-            products += patches.T @ patches
-            full_map = (patches @ weight.T).view(1, frames, bands, -1).permute(0, 3, 1, 2)
+        batch, planes, frames, bands = inputs.shape
+        # torch's convolution is faster than a matrix product with the patches, above all on AMD's processors.
+        bias = weight[:, 0].contiguous()
+        kernel = weight[:, 1:].contiguous().unflatten(1, (3, 3, planes)).permute(0, 3, 1, 2)
+        pooled = inputs.new_empty(batch, math.ceil(frames / window[0]), math.ceil(bands / window[1]), len(weight))
+        # For each crop, these are the indices of the patches that gave the maxima (channel, pooled cell).
+        winners = torch.empty_like(pooled.flatten(1, 2).mT, dtype=torch.int32, memory_format=torch.contiguous_format)
+        for index, crop in enumerate(inputs.split(1)):
+            full_map = F.conv2d(crop, kernel, bias, padding=1)
             maxima, indices = F.max_pool2d(full_map, window, ceil_mode=True, return_indices=True)
-            pooled.append(maxima.permute(0, 2, 3, 1))
-            context.winners.append(indices[0].flatten(1).int())
+            pooled[index] = maxima[0].permute(1, 2, 0)
+            winners[index] = indices[0].flatten(1)
 
-        products /= batch * frames * bands
-        mean = products[-1]  # every patch ends in a 1, so the last row of the mean products is the mean patch
+        products = _sum_of_products(inputs) / (batch * frames * bands)
+        mean = products[0]  # every patch starts with a 1, so the first row of the mean products is the mean patch
         covariance = products - mean.outer(mean)
         statistics = mean.to(weight), covariance.to(weight)
-        context.save_for_backward(padded)
+        context.save_for_backward(inputs, winners)
         context.mark_non_differentiable(*statistics)
-        return torch.cat(pooled), *statistics
+        return pooled, *statistics
 
     @staticmethod
     def backward(context: Any, gradients: Tensor, *_: Tensor) -> tuple[None, Tensor, None]:
@@ -78,25 +79,53 @@ class _ConvolveAndPool(torch.autograd.Function):
 
         `gradients` are those of the pooled maps (batch, pooled frame, pooled band, channel).
         """
-        (padded,) = context.saved_tensors
+        inputs, all_winners = context.saved_tensors
         by_channel = gradients.flatten(1, 2).mT  # (batch, channel, pooled cell)
         per_crop = []
-        for patches, winners, gradient in zip(_patches(padded), context.winners, by_channel):
+        for patches, winners, gradient in zip(_patches(inputs), all_winners, by_channel):
             # For each channel, `embedding_bag` sums the patches that gave a maximum, each multiplied by its gradient.
             per_crop.append(F.embedding_bag(winners, patches, mode="sum", per_sample_weights=gradient.contiguous()))
         return None, torch.stack(per_crop).sum(0), None
 
 
-def _patches(padded: Tensor) -> Iterator[Tensor]:
-    """Yield the patches (frame * band, 9 * plane + 1) of each crop in (batch, frame + 2, band + 2, plane).
+def _patches(inputs: Tensor) -> Iterator[Tensor]:
+    """Yield the patches (frame * band, 1 + 9 * plane) of each crop in the inputs (batch, plane, frame, band).
 
-    Every patch ends in a 1, for the bias. All crops use the same buffer, so each result overwrites the one before.
+    A patch is a 1, for the bias, followed by three rows: those of the frame before, the frame itself and the frame after.
+    A row holds the planes of three bands. All crops use the same buffer, so each result overwrites the one before.
     """
-    windows = padded.unfold(1, 3, 1).unfold(2, 3, 1).movedim(3, -1)  # (batch, frame, band, 3, 3, plane)
-    patches = padded.new_ones(*windows.shape[1:3], 9 * padded.shape[3] + 1)
-    for crop in windows:
-        patches[..., :-1].unflatten(-1, (3, 3, -1)).copy_(crop)
+    _, planes, frames, bands = inputs.shape
+    row_size = 3 * planes
+    padded = inputs.new_zeros(frames + 2, bands + 2, planes)
+    rows = padded.flatten(1).unfold(1, row_size, planes)  # a view (frame + 2, band, row size) of `padded`
+    patches = inputs.new_ones(frames, bands, 1 + 3 * row_size)
+    for crop in inputs:
+        padded[1:-1, 1:-1] = crop.permute(1, 2, 0)
+        for shift, patch_rows in enumerate(patches[..., 1:].split(row_size, -1)):
+            patch_rows.copy_(rows[shift : shift + frames])
         yield patches.flatten(0, 1)
+
+
+def _sum_of_products(inputs: Tensor) -> Tensor:
+    """Return the sum of the outer products (patch size, patch size) of all patches of (batch, plane, frame, band).
+
+    Only a third of the matrix is computed directly. The last two rows of a patch are the first two rows of the patch in
+    the next frame. So the sums of their products are the same, except for the first frame and the last frame.
+    """
+    _, planes, _, bands = inputs.shape
+    row_size = 3 * planes
+    first_rows = slice(1, 1 + 2 * row_size)
+    last_rows = slice(1 + row_size, None)
+    products = torch.zeros(1 + 3 * row_size, 1 + 3 * row_size, dtype=torch.float64)
+    edge_difference = torch.zeros_like(products[last_rows, last_rows])
+    for patches in _patches(inputs):
+        products[: 1 + row_size] += patches[:, : 1 + row_size].T @ patches
+        start = patches[:bands, first_rows]
+        end = patches[-bands:, last_rows]
+        edge_difference += end.T @ end - start.T @ start
+    for _ in range(2):  # each round completes one more row of the patch, on and above the diagonal
+        products[last_rows, last_rows] = products[first_rows, first_rows] + edge_difference
+    return products.triu() + products.triu(1).T
 
 
 @torch.no_grad()

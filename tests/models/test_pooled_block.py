@@ -9,7 +9,7 @@ from seldkit.models.pooled_block import convolve_pool_normalize
 from tests.systems import untrained
 
 
-@pytest.mark.parametrize("frames, bands", [(20, 64), (13, 30)])
+@pytest.mark.parametrize("frames, bands", [(20, 64), (13, 30), (1, 3)])
 def test_pooling_first_gives_the_values_gradients_and_statistics_of_the_plain_layers(frames, bands):
     plain = untrained("seldnet", "--model.width 6").network.convolutions[0][:3].train()
     torch.nn.init.normal_(plain[1].weight)
