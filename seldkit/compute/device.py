@@ -74,6 +74,12 @@ def upload(array: np.ndarray, device: torch.device) -> Tensor:
     return tensor.to(device, non_blocking=True)
 
 
+def cpu_has_bfloat16() -> bool:
+    """Return True if the CPU has the instructions of AVX-512 for bfloat16. Without them, bfloat16 is emulated and slow."""
+    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # torch may drop this name
+    return torch.backends.mkldnn.is_available() and has_instructions()
+
+
 def _keep_freed_memory() -> None:
     """Make glibc keep freed memory. Otherwise each large tensor needs new memory from the system, which is slow."""
     if platform.libc_ver()[0] == "glibc":

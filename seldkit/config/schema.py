@@ -16,6 +16,10 @@ BUDGETS = ("train.epochs", "train.max_minutes")
 """The two ways to limit the length of training. Exactly one of them is above zero."""
 TRAINED_SECTIONS = ("features", "model", "loss", "augment", "train")
 """The sections that decide which weights training produces."""
+_FAST_CPU_NETWORKS = ("steernet", "steernet_causal")
+# With smaller batches, the shortcuts of train.fast_cpu gain no time, and batch norm would see too few crops.
+_FAST_CPU_CROPS = 8
+_FAST_CPU_FRAMES = 400
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,10 @@ class TrainOptions(Options):
     weight_decay: float = option(0.0, "decoupled weight decay", 0)
     ema_decay: float = option(0.0, "decay per step of a moving average (EMA) of the weights; 0 means none", 0, 1)
     swa_from: float = option(1.0, "share of the budget from which the weights are averaged (SWA); 1 means never", 0, 1)
-    bfloat16: bool = option(False, "use mixed precision on a GPU; SteerNet uses it only in its convolutions")
+    bfloat16: bool = option(False, "use mixed precision on a GPU")
+    fast_cpu: bool = option(
+        True, "on a CPU, train SteerNet on two half batches at once, and in mixed precision if the CPU has bfloat16"
+    )
     compile: bool = option(False, "run the network through torch.compile, which takes minutes to start")
     device_share: float = option(
         0.3, "keep the training data on the GPU if it fits in this share of its free memory", 0, 1
@@ -166,6 +173,13 @@ class Config:
     augment: AugmentOptions
     train: TrainOptions
     decode: DecodeOptions
+
+    @property
+    def suits_fast_cpu(self) -> bool:
+        """This is true for the systems to which `train.fast_cpu` applies: a SteerNet whose batches are not tiny."""
+        crops = self.train.batch_size
+        is_large = crops >= _FAST_CPU_CROPS and crops * self.train.crop_frames >= _FAST_CPU_FRAMES
+        return is_large and self.model.name in _FAST_CPU_NETWORKS and self.loss.name == "standard"
 
     def dotted(self, *sections: str) -> dict[str, Any]:
         """Return the values of these sections by dotted keys, such as "train.epochs". No sections means all."""

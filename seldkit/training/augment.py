@@ -26,6 +26,10 @@ _OVERLAY_GAIN_DB = 5  # the largest random gain of an overlaid crop; chosen by h
 _LOG_POWER_PER_DB = math.log(10) / 10  # converts decibels to the natural logarithm of power
 
 
+def has_operations(options: AugmentOptions) -> bool:
+    return bool(options.shift_bands or options.frequency_masks or options.time_masks or options.cutout)
+
+
 def augment(features: Tensor, extractor: Extractor, options: AugmentOptions) -> Tensor:
     """Augment features (batch, plane, frame, bins) in place, and return them. Their labels stay valid.
 
@@ -176,15 +180,18 @@ def _augmix(mels: Tensor, operations: _SpecAugment) -> None:
 
 def _stretch_time(features: Tensor, target: Target, max_factor: float) -> tuple[Tensor, Target]:
     """Play each crop at a random speed, by dropping or repeating frames. A crop that ends too early starts again."""
-    batch, _, frames, _ = features.shape
+    batch, planes, frames, _ = features.shape
     frames_per_label = frames // target.activity.shape[1]
     speeds = features.new_empty(batch, 1).uniform_(-math.log(max_factor), math.log(max_factor)).exp()
     frame_centres = torch.arange(frames, device=features.device) + 0.5
     source_frames = (frame_centres * speeds).long() % frames
     # Each label frame follows the feature frame in its middle.
     source_labels = source_frames[:, frames_per_label // 2 :: frames_per_label] // frames_per_label
+    # A row is one frame of one plane. Copying whole rows is faster than indexing each value.
+    first_rows = frames * torch.arange(batch * planes, device=features.device).view(batch, planes, 1)
+    source_rows = first_rows + source_frames[:, None]
+    stretched = features.flatten(0, 2).index_select(0, source_rows.flatten()).view(features.shape)
     crops = torch.arange(batch, device=features.device)[:, None]
-    stretched = features.transpose(1, 2)[crops, source_frames].transpose(1, 2)
     return stretched, index_target(target, (crops, source_labels))
 
 

@@ -9,6 +9,7 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,7 @@ class Trainer:
             _deferred_signals() as signals,
             self.logger.open(state, self.budget_used),
             closing(self.loader.batches(state.step)) as batches,
+            closing(self.updater),
         ):
             start_time = time.monotonic() - state.seconds
             stop_signal = 0.0
@@ -86,8 +88,8 @@ class Trainer:
                 features, target, mixed_crops = next(batches)
                 features, target = self.loader.augmented(features, target, state.step)
                 self.updater.freezer.apply(self.budget_used)
-                loss = self.updater.step(features, target, learning_rate(self.options, state.step, self.budget_used))
-                self.average.update(self.budget_used)
+                rate = learning_rate(self.options, state.step, self.budget_used)
+                loss = self.updater.step(features, target, rate, partial(self.average.update, self.budget_used))
                 self._losses_on_device.append(loss)  # reading it now would make the CPU wait for the GPU
                 state.step += 1
                 state.mixed_crops += mixed_crops
@@ -114,6 +116,7 @@ class Trainer:
     def _end_epoch(self) -> None:
         """Validate, add the epoch to the history, save and log."""
         state = self.state
+        self.updater.close()
         self._collect_losses()
         with self.average.applied():
             metrics = self._validate()
@@ -149,6 +152,7 @@ class Trainer:
 
     def _save(self) -> None:
         """Write checkpoint.pt and model.pt. No rank goes on, or exits, before rank 0 has written them."""
+        self.updater.close()
         self._collect_losses()
         start_time = time.monotonic()
         save_checkpoint(self.experiment.folder.checkpoint, self.updater, self.model, self.state)

@@ -4,18 +4,23 @@ DDP is torch's DistributedDataParallel, which averages the gradients of all rank
 """
 
 import math
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, closing, nullcontext
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from seldkit.compute.device import cpu_has_bfloat16
 from seldkit.config.builtin import is_built_in
 from seldkit.models.model import Model
+from seldkit.models.network import Network
 from seldkit.targets.output_format import Target
 from seldkit.training.distributed import ProcessGroup
+from seldkit.training.halves import Replica, SecondThread
 from seldkit.training.parts import Freezer, parameter_groups
 
 _MUON_MOMENTUM = 0.9
@@ -28,7 +33,8 @@ _NEWTON_SCHULZ_ROUNDS = 5
 class Updater:
     """The optimizer of a model, with the forward and backward passes that feed it.
 
-    Nothing here reads a value back from the device, so the CPU never has to wait for a GPU.
+    Nothing here reads a value back from the device, so the CPU never has to wait for a GPU. With `train.fast_cpu`, a
+    second thread takes half of each batch, and then updates the weights while the caller loads the next batch.
     """
 
     def __init__(self, model: Model, group: ProcessGroup) -> None:
@@ -46,7 +52,8 @@ class Updater:
             self.optimizer = torch.optim.AdamW(groups, weight_decay=decay, fused=True)
         if self.options.compile:
             self.network.compile(dynamic=False)
-        self._loss: nn.Module = _Loss(model)
+        self._bfloat16 = trains_in_bfloat16(model)
+        self._loss: nn.Module = _Loss(model, self._bfloat16)
         if group.size > 1:
             # The search for unused parameters is slow, and only a plug-in or a frozen part may have any.
             may_have_unused = bool(self.options.frozen_until) or not is_built_in("model", model.config.model.name)
@@ -56,20 +63,66 @@ class Updater:
         self.freezer.apply(budget_used=0)
         self.loss_term_sums: dict[str, Tensor] = {}
         """This rank's share of each named term of the loss, summed over the steps since the dict was last cleared."""
+        self._in_halves = trains_in_halves(model, group)
+        self._second_thread = SecondThread()
+        self._update: Future[None] | None = None
 
-    def step(self, features: Tensor, target: Target, learning_rate: float) -> Tensor:
+    def step(
+        self, features: Tensor, target: Target, learning_rate: float, on_update: Callable[[], None] | None = None
+    ) -> Tensor:
         """Update the weights from this rank's features (crop, plane, frame, bins) and their target.
 
         The result is a scalar on the device. Its sum over all ranks is the mean loss of the global batch.
+
+        `on_update` is called once the weights are updated. If it is given, both may happen after this method returns.
+        The next step may then follow at once, but call `close` before any other use of the weights.
         """
+        self._wait_for_update()
         for parameter_group, factor in zip(self.optimizer.param_groups, self.rate_factors):
             parameter_group["lr"] = learning_rate * factor
         self.optimizer.zero_grad()
-        loss = self.accumulate_gradients(features, target)
+        if not self._in_halves:
+            loss = self.accumulate_gradients(features, target)
+            self._apply_gradients(on_update)
+            return loss
+        loss = self._accumulate_halves(features, target)
+        self._update = self._second_thread.submit(self._apply_gradients, on_update)
+        if on_update is None:
+            self.close()
+        return loss
+
+    def close(self) -> None:
+        """Wait until the weights are updated, and end the second thread. A later step starts that thread again."""
+        self._second_thread.close()
+        self._wait_for_update()
+
+    def _apply_gradients(self, on_update: Callable[[], None] | None) -> None:
         if self.options.clip_norm:
             nn.utils.clip_grad_norm_(self.network.parameters(), self.options.clip_norm)
         self.optimizer.step()
-        return loss
+        if on_update:
+            on_update()
+
+    @cached_property
+    def _replica(self) -> Replica:
+        return Replica(self.network)
+
+    def _wait_for_update(self) -> None:
+        update, self._update = self._update, None
+        if update is not None:
+            update.result()
+
+    def _accumulate_halves(self, features: Tensor, target: Target) -> Tensor:
+        """Do the same as `accumulate_gradients` with two micro-batches, but run both at the same time."""
+
+        def accumulate(network: Network, inputs: Tensor, *labels: Tensor) -> Tensor:
+            loss = network.loss(inputs, Target(*labels), self._bfloat16) * (len(inputs) / self.options.batch_size)
+            loss.backward()
+            return loss.detach()
+
+        first_half, second_half = _split(features, target, 2)
+        second_loss = self._second_thread.submit(accumulate, self._replica.refreshed(), *second_half)
+        return accumulate(self.network, *first_half) + second_loss.result()
 
     def accumulate_gradients(self, features: Tensor, target: Target) -> Tensor:
         """Add up the gradients of micro-batches of at most `train.piece_size` crops, and return the loss.
@@ -77,9 +130,8 @@ class Updater:
         The shapes of the arguments and the result are those of `step`.
         """
         count = math.ceil(len(features) / (self.options.piece_size or len(features)))
-        micro_batches = zip(*(tensor.tensor_split(count) for tensor in (features, *target)))
         total = features.new_zeros(())
-        for number, (inputs, *labels) in enumerate(micro_batches, 1):
+        for number, (inputs, *labels) in enumerate(_split(features, target, count), 1):
             share = len(inputs) / self.options.batch_size
             with self._gradient_sync(enabled=number == count):
                 loss = self._loss(inputs, *labels) * share
@@ -96,18 +148,41 @@ class Updater:
         return nullcontext()
 
 
+def _split(features: Tensor, target: Target, count: int) -> Iterator[tuple[Tensor, ...]]:
+    """Split a batch into `count` micro-batches. Each holds its features, followed by the tensors of its target."""
+    return zip(*(tensor.tensor_split(count) for tensor in (features, *target)))
+
+
 class _Loss(nn.Module):
     """The network and its loss as one module, because DDP sees only what passes through `forward`."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, bfloat16: bool) -> None:
         super().__init__()
         self.model = model
         self.network = model.network  # this registers the parameters
-        self.mixed_precision = model.config.train.bfloat16 and has_bfloat16(model.device)
+        self.bfloat16 = bfloat16
 
     def forward(self, features: Tensor, *labels: Tensor) -> Tensor:
         """Return the scalar mean loss of features (crop, plane, frame, bins), given the tensors of their `Target`."""
-        return self.model.loss(features, Target(*labels), self.mixed_precision and features.is_cuda)
+        return self.model.loss(features, Target(*labels), self.bfloat16)
+
+
+def trains_in_bfloat16(model: Model) -> bool:
+    """Return True if the forward pass of training runs in mixed precision, on the model's present device."""
+    if model.network.mean.is_cuda:
+        return model.config.train.bfloat16 and has_bfloat16(model.device)
+    return _uses_fast_cpu(model) and cpu_has_bfloat16()
+
+
+def trains_in_halves(model: Model, group: ProcessGroup) -> bool:
+    """Return True if the two halves of each batch run at the same time. `halves.py` explains why."""
+    options = model.config.train
+    is_split_already = group.size > 1 or 0 < options.piece_size < options.batch_size
+    return _uses_fast_cpu(model) and torch.get_num_threads() > 1 and not is_split_already and not options.compile
+
+
+def _uses_fast_cpu(model: Model) -> bool:
+    return model.device.type == "cpu" and model.config.train.fast_cpu and model.config.suits_fast_cpu
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -75,6 +75,8 @@ class SteerNet(Network):
     """SteerNet predicts the activity and the direction of each class in each sector, and outputs multi-ACCDOA."""
 
     equivariant = True
+    generator: torch.Generator | None = None
+    """The source of all random numbers in training. None means torch's own generator. See `training/halves.py`."""
 
     def __init__(self, options: SteerNetOptions, extractor: Extractor, classes: int) -> None:
         super().__init__(options, extractor, classes)
@@ -152,29 +154,28 @@ class SteerNet(Network):
         """
         # 1. Separate what a rotation leaves unchanged (the planes) from what it rotates (the intensity vectors).
         typical_level = self.mean[0]
-        planes, intensity = self.invariants(features, typical_level)
+        planes, intensity = self.invariants(features, typical_level, self.generator)
         patch_level = F.avg_pool2d(planes[:, :1], (self.frames_per_label, 2)).transpose(1, 2)
 
-        # 2. Describe the sound with three convolutions. Only they may run in bfloat16, because directions are sums
-        # of small vectors and need full precision.
+        axes = self._place_sectors(intensity)
+
         with torch.autocast(features.device.type, torch.bfloat16, enabled=bfloat16):
+            # 2. Describe the sound with three convolutions.
             stem = self.stem(planes.contiguous(memory_format=torch.channels_last))
             middle = self.middle(stem)
             top = self.top(middle)
-        stem, middle, top = (maps.to(planes.dtype) for maps in (stem, middle, top))
-        patch_features = stem.permute(0, 2, 3, 1)
+            patch_features = stem.permute(0, 2, 3, 1)
 
-        # 3. Place the sectors, and share each patch among them by its direction.
-        axes = self._place_sectors(intensity)
-        patches = self.competition(patch_features, intensity, axes)
+            # 3. Share each patch among the sectors by its direction.
+            patches = self.competition(patch_features, intensity, axes)
 
-        # 4. Pool each sector's patches into one state per frame, and add context.
-        states = self.listening([middle, top], patch_level, patches.shares)
-        states = self.context(self._add_to_states(states, features, bfloat16))
+            # 4. Pool each sector's patches into one state per frame, and add context.
+            states = self.listening([middle, top], patch_level, patches.shares)
+            states = self.context(self._add_to_states(states, features, bfloat16))
 
-        # 5. Predict the activity, the direction and perhaps the distance of each class in each sector.
-        logits = self.activity(states)
-        positions = self.offsets(self.steering(patch_features, patches, states, logits.detach().sigmoid(), axes))
+            # 5. Predict the activity, the direction and perhaps the distance of each class in each sector.
+            logits = self.activity(states).float()
+            positions = self.offsets(self.steering(patch_features, patches, states, logits.detach().sigmoid(), axes))
         if self.ranging is not None:
             power = self.invariants.patch_power(features, typical_level)
             log_distance = self.ranging(power, patches.shares, states)

@@ -46,8 +46,8 @@ class SectorExchange(nn.Module):
         """Return new states (batch, frame, sector, hidden) for states of that shape."""
         normed = self.norm(states)
         own = self.own(normed)
-        mixed = own.addcmul(self.neighbours @ own, self.neighbour_gain)
-        mixed.add_(self.overall(normed.mean(2, keepdim=True)))
+        mixed = own.addcmul(self.neighbours @ own, self.neighbour_gain.to(own.dtype))
+        mixed.add_(self.overall(normed.sum(2, keepdim=True) / SECTORS))
         return states + self.out(mixed.relu_())
 
 
@@ -101,7 +101,7 @@ class RingAttention(nn.Module):
         values = memory[..., _KEY_SIZE:]
         scores = torch.baddbmm(bias, queries, keys.mT, alpha=_KEY_SIZE**-0.5)
         attended = scores.softmax(-1) @ values
-        return states.addcmul(attended.view_as(states), self.gain)
+        return states.addcmul(attended.view_as(states), self.gain.to(states.dtype))
 
     def _bias(self, frames: int, key_frames: int) -> Tensor:
         """Return the bias of the attention scores (frame * sector, key frame * sector).
@@ -125,4 +125,4 @@ def _average_frames(states: Tensor, group_size: int) -> Tensor:
     missing = -states.shape[1] % group_size
     if missing:
         states = torch.cat([states, states[:, -1:].expand(-1, missing, -1, -1)], 1)
-    return states.unflatten(1, (-1, group_size)).mean(2)
+    return states.unflatten(1, (-1, group_size)).sum(2) / group_size

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from seldkit.models.steernet.context import SectorLstm
 from seldkit.models.steernet.pooling import Patches
-from seldkit.models.steernet.sectors import normalize
+from seldkit.models.steernet.sectors import SECTORS, normalize
 
 _KEY_SIZE = 16
 # Even a frame in which a class seems silent gets this weight, so that every class has a direction and a gradient.
@@ -48,15 +48,16 @@ class DirectionHead(nn.Module):
             axes: (batch, sector, xyz), the centres of the sectors.
         """
         # Each sector sets four controls in each frame. Each control is (batch, frame, 1, sector, 1).
-        confidence, stillness, axial_gain, vertical_gain = self.controls(states)[:, :, None].split(1, -1)
+        controls = _frames_innermost(self.controls(states).mT[..., None], axes.dtype)
+        confidence, stillness, axial_gain, vertical_gain = controls.split(1, 2)
 
         # 1. Sum over the bands.
-        per_frame = self._sum_over_bands(patch_features, patches, states)
+        per_frame = _frames_innermost(self._sum_over_bands(patch_features, patches, states), axes.dtype)
 
         # 2. Sum over nearby frames, mostly over those in which the class is active. There is a short-term sum and a
         # long-term sum. The second suits only a source that stands still, so each sector predicts how much of it to
         # add.
-        frame_weights = (activity[:, :, None] + _LEAST_FRAME_WEIGHT) * confidence.sigmoid()
+        frame_weights = (_frames_innermost(activity, axes.dtype)[:, :, None] + _LEAST_FRAME_WEIGHT) * confidence.sigmoid()
         short_memory, long_memory = self._sum_over_time(per_frame * frame_weights)
         vectors = short_memory.addcmul(long_memory, (stillness - 1).exp())
 
@@ -75,11 +76,16 @@ class DirectionHead(nn.Module):
         The weight of a patch is the product of three factors: the sector's share of the patch, a gate that depends on
         the sector's state, and an attention weight that depends on the class.
         """
-        keys = (self.key(patch_features) + self.band_key).mT  # (batch, frame, key, band)
-        gates = (self.sector_query(states) @ keys / _KEY_SIZE**0.5 + patches.trust).sigmoid()
+        keys = self.key(patch_features)
+        keys = (keys + self.band_key.to(keys.dtype)).mT  # (batch, frame, key, band)
+        sector_queries = self.sector_query(states) / _KEY_SIZE**0.5
+        class_queries = self.class_query.to(keys.dtype).expand(*keys.shape[:2], -1, -1)
+        scores = (torch.cat([sector_queries, class_queries], 2) @ keys).to(patches.shares.dtype)
+        sector_scores, class_scores = scores.split([SECTORS, len(self.class_query)], 2)
+        gates = (sector_scores + patches.trust).sigmoid()
         sector_weights = (patches.shares + self.share_offset) * gates  # (batch, frame, sector, band)
         weighted = (sector_weights[:, :, None] * patches.vectors[:, :, :, None]).flatten(2, 3)
-        class_weights = (self.class_query @ keys).softmax(-1)  # (batch, frame, class, band)
+        class_weights = class_scores.softmax(-1)  # (batch, frame, class, band)
         return (weighted @ class_weights.mT).unflatten(2, (3, -1))
 
     def _sum_over_time(self, vectors: Tensor) -> tuple[Tensor, ...]:
@@ -87,8 +93,17 @@ class DirectionHead(nn.Module):
         time = torch.arange(vectors.shape[1], device=vectors.device)
         frames_apart = (time[:, None] - time).abs()
         windows = (-self.log_decays.exp()[:, None, None] * frames_apart).exp()  # (2, frame, frame)
-        smoothed = windows.flatten(0, 1) @ vectors.flatten(2)
-        return smoothed.view(len(vectors), 2, *vectors.shape[1:]).unbind(1)
+        # A window is symmetric, so it can also multiply from the right. This keeps the frames innermost in memory.
+        rows = vectors.movedim(1, -1)
+        return tuple((rows @ window).to(vectors.dtype).movedim(-1, 1) for window in windows)
+
+
+def _frames_innermost(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """Copy values (batch, frame, ...) to this type. The shape stays, but frames become neighbours in memory.
+
+    The other axes are short, and many operands are broadcast along them. Arithmetic over long rows of frames is faster.
+    """
+    return values.movedim(1, -1).to(dtype, memory_format=torch.contiguous_format, copy=True).movedim(-1, 1)
 
 
 class ElevationOffsets(nn.Module):

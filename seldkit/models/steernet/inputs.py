@@ -38,12 +38,15 @@ class InvariantInputs(nn.Module):
         self.register_buffer("band_weights", extractor.mel.bank.sum(0).clamp_min(1e-8))
 
     @torch.no_grad()
-    def forward(self, features: Tensor, typical_level: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, features: Tensor, typical_level: Tensor, generator: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Return the invariant planes and the intensity vectors.
 
         Args:
             features: (batch, 7, feature frame, bins), not standardized.
             typical_level: (1, bins), the mean level of the W channel in the training data, in dB.
+            generator: The source of the distortions in training. None means torch's own generator.
 
         Returns:
             The planes (batch, 4, feature frame, padded mels): the level, its change over time, the length of the
@@ -55,7 +58,7 @@ class InvariantInputs(nn.Module):
         # Planes 4 to 6 hold the intensity in the channel order Y, Z, X.
         intensity = torch.stack([features[:, 4 + channel] for channel in XYZ_CHANNELS], 1).div_(self.band_weights)
         if self.training:
-            level, intensity = vary_microphone(level, intensity)
+            level, intensity = vary_microphone(level, intensity, generator)
         padding = self._padding(level.shape[1])
         if any(padding):
             level = F.pad(level, padding)
@@ -108,7 +111,7 @@ class InvariantInputs(nn.Module):
         return level.diff(dim=1, prepend=level[:, :1])
 
 
-def vary_microphone(level: Tensor, intensity: Tensor) -> tuple[Tensor, Tensor]:
+def vary_microphone(level: Tensor, intensity: Tensor, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
     """Distort each crop as if another imperfect microphone array had recorded it.
 
     Each crop gets its own frequency response, its own loss of directivity, and its own spatial aliasing. In a band with
@@ -118,6 +121,7 @@ def vary_microphone(level: Tensor, intensity: Tensor) -> tuple[Tensor, Tensor]:
     Args:
         level: (batch, feature frame, mels), in dB.
         intensity: (batch, xyz, feature frame, mels).
+        generator: The source of the random numbers. None means torch's own generator.
 
     Returns:
         The new level and the new intensity, with the same shapes.
@@ -126,13 +130,14 @@ def vary_microphone(level: Tensor, intensity: Tensor) -> tuple[Tensor, Tensor]:
 
     def random_curves(count: int, knots: int) -> Tensor:
         """Return curves over frequency (batch, count, mels): straight lines between `knots` Gaussian values."""
-        values = level.new_empty(batch, count, knots).normal_()
+        values = level.new_empty(batch, count, knots).normal_(generator=generator)
         return F.interpolate(values, mels, mode="linear", align_corners=True)
 
     response, blur = random_curves(2, knots=6).split(1, dim=1)
 
     # The aliasing (batch, 1, mels) rises from 0 to 1 above its onset. Squaring makes low onsets more frequent.
-    onset = _LOWEST_ALIASING_ONSET + _ALIASING_ONSET_RANGE * level.new_empty(batch, 1, 1).uniform_().square()
+    draws = level.new_empty(batch, 1, 1).uniform_(generator=generator)
+    onset = _LOWEST_ALIASING_ONSET + _ALIASING_ONSET_RANGE * draws.square()
     frequency = torch.arange(mels, device=level.device) / mels
     aliasing = ((frequency - onset) / _ALIASING_RAMP).clamp(0, 1)
     ripple, crosstalk = (random_curves(10, knots=14) * aliasing).split([1, 9], dim=1)

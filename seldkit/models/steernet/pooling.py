@@ -51,7 +51,7 @@ class Competition(nn.Module):
         """
         # The cells become (batch, frame, xyz, cell, band). With bands last, the softmax and the sum run over long rows.
         cells = intensity.unflatten(-1, (-1, 2)).permute(0, 2, 1, 3, 5, 4).flatten(3, 4)
-        logits = self.cells(patch_features).mT.contiguous()
+        logits = self.cells(patch_features).mT.to(cells.dtype, memory_format=torch.contiguous_format, copy=True)
         # The vector of a patch is a weighted mean of its cells. The network can thus prefer the cleanest cells.
         cell_weights = logits[:, :, None, :-1].softmax(3)
         vectors = (cell_weights * cells).sum(3)
@@ -107,15 +107,17 @@ class SectorPooling(nn.Module):
         """
         # The state starts from the sector's own spectrum: its share of each band, and that share times the band's
         # level. The factor of 3 was chosen by hand.
+        shares = shares.to(maps[0].dtype)
+        level = level.to(shares.dtype)
         own_spectrum = 3 * torch.cat([shares - 1 / SECTORS, shares * level], -1)
         states = self.spectrum(own_spectrum).flatten(0, 1)
 
         shares = SECTORS * shares.flatten(0, 1)  # (batch * frame, sector, band), with a mean of 1
         for feature_map, weights in zip(maps, self.band_weights):
             # Each band is projected once, before it is shared among the sectors. So each sector adds little work.
-            by_band = feature_map.permute(3, 0, 2, 1).flatten(1, 2)  # (band, batch * frame, channel)
+            by_band = feature_map.permute(3, 0, 2, 1).contiguous().flatten(1, 2)  # (band, batch * frame, channel)
             projected = by_band @ weights.unflatten(0, (len(by_band), -1))
             # This map has half as many bands as the one before, so neighbouring shares are averaged.
             shares = (shares[..., 0::2] + shares[..., 1::2]) / 2
-            states = states.baddbmm(shares, projected.transpose(0, 1))
+            states = states.baddbmm(shares, projected.transpose(0, 1).contiguous())
         return self.norm(states).unflatten(0, (len(level), -1))

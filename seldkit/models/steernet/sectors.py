@@ -75,7 +75,7 @@ def sector_targets(target: Target, axes: Tensor) -> tuple[Tensor, Tensor]:
     membership = (_TARGET_PEAK - behind_nearest / _TARGET_WIDTH).clamp(0, 1)
     # If a sector holds several sources of one class, the source with the highest membership is its target.
     activity, track = (membership * target.activity.mT[:, :, :, None]).max(2)
-    return activity, positions.transpose(2, 3).take_along_dim(track[:, :, None], 3)
+    return activity, positions.transpose(2, 3).gather(3, track[:, :, None].expand(-1, -1, positions.shape[3], -1, -1))
 
 
 def to_tracks(activity: Tensor, positions: Tensor) -> Tensor:
