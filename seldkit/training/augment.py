@@ -26,10 +26,6 @@ _OVERLAY_GAIN_DB = 5  # the largest random gain of an overlaid crop; chosen by h
 _LOG_POWER_PER_DB = math.log(10) / 10  # converts decibels to the natural logarithm of power
 
 
-def has_operations(options: AugmentOptions) -> bool:
-    return bool(options.shift_bands or options.frequency_masks or options.time_masks or options.cutout)
-
-
 def augment(features: Tensor, extractor: Extractor, options: AugmentOptions) -> Tensor:
     """Augment features (batch, plane, frame, bins) in place, and return them. Their labels stay valid.
 
@@ -37,10 +33,11 @@ def augment(features: Tensor, extractor: Extractor, options: AugmentOptions) -> 
     others hold spatial features, such as the intensity vector.
     """
     mels = extractor.spectrograms(features)
-    operations = _SpecAugment(mels, extractor.channels, options)
+    channels = _count_levels(features, extractor)
+    operations = _SpecAugment(mels, channels, options)
     if options.gain_db:
         gain_db = operations.uniform(-options.gain_db, options.gain_db)
-        mels[:, : extractor.channels] += gain_db[..., None, None]
+        mels[:, :channels] += gain_db[..., None, None]
     if options.augmix:
         _augmix(mels, operations)
     else:
@@ -62,9 +59,22 @@ def remix(
     if count:
         added = upload(partners, features.device)
         mels = extractor.spectrograms(features)
-        _overlay_features(mels[:count], mels[added], extractor.channels)
+        _overlay_features(mels[:count], mels[added], _count_levels(features, extractor))
         _overlay_labels(index_target(target, slice(count)), index_target(target, added))
     return features, target
+
+
+def without_directional_levels(features: Tensor, extractor: Extractor) -> Tensor:
+    """Copy features (batch, plane, frame, bins), and leave out the levels of all channels but the first.
+
+    `augment` and `remix` accept the result, and give the planes that are left the same values as they would otherwise.
+    """
+    return torch.cat([features[:, :1], features[:, extractor.channels :]], 1)
+
+
+def _count_levels(features: Tensor, extractor: Extractor) -> int:
+    """Return how many planes of the features (batch, plane, frame, bins) hold levels."""
+    return extractor.channels if features.shape[1] >= extractor.planes else 1
 
 
 def index_target(target: Target, index: slice | Tensor | tuple[Tensor, Tensor]) -> Target:

@@ -14,7 +14,7 @@ from seldkit.config.schema import AugmentOptions
 from seldkit.features.extractor import Extractor, pick_planes, source_channels
 from seldkit.models.model import Model
 from seldkit.targets.output_format import Target
-from seldkit.training.augment import augment, has_operations, index_target, remix
+from seldkit.training.augment import augment, index_target, remix
 from seldkit.training.planner import BatchPlan
 
 
@@ -68,9 +68,6 @@ class Augmenter:
         The features are (crop, plane, frame, bins), and the target is (crop, label frame, ...). `BatchPlan` explains
         `overlays` (count,) and `own_count`.
         """
-        if has_operations(self.options):
-            # Dumped features have the planes of a frame side by side. Whole planes in a row are faster to work on.
-            features = features.contiguous()
         features = augment(features, self.extractor, self.options)
         features, target = remix(features, target, self.extractor, self.options, overlays)
         return features[:own_count], index_target(target, slice(own_count))

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from seldkit.models.model import Model
 from seldkit.targets.output_format import Target
+from seldkit.training.augment import without_directional_levels
 from seldkit.training.augmenter import Augmenter
 from seldkit.training.distributed import SINGLE_PROCESS, ProcessGroup
 from seldkit.training.planner import BatchPlan, BatchPlanner
@@ -66,8 +67,10 @@ class DataLoader:
         """Augment the features (crop, plane, frame, bins) and the target that `batches` gave, and return them.
 
         The result has only the crops that this rank trains on. Extra crops that were read for `augment.overlay` are
-        dropped.
+        dropped. So are the planes that SteerNet never reads, which saves almost half of the work.
         """
+        if self.model.config.suits_fast_cpu:
+            features = without_directional_levels(features, self.model.extractor)
         return self.augmenter.finish(features, target, self.planner.overlays(step), self.planner.own_count)
 
     def fits_device(self) -> bool:

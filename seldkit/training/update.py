@@ -1,10 +1,10 @@
-"""One update of the weights from one batch: gradient accumulation, DDP, mixed precision and the optimizers.
+"""One update of the weights from one batch: gradient accumulation, DDP, mixed precision and the optimizer.
 
 DDP is torch's DistributedDataParallel, which averages the gradients of all ranks in distributed training.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import cached_property
@@ -21,13 +21,8 @@ from seldkit.models.network import Network
 from seldkit.targets.output_format import Target
 from seldkit.training.distributed import ProcessGroup
 from seldkit.training.halves import Replica, SecondThread
+from seldkit.training.muon import Muon
 from seldkit.training.parts import Freezer, parameter_groups
-
-_MUON_MOMENTUM = 0.9
-_MUON_MIN_WIDTH = 16  # a matrix with a shorter side is left to AdamW; chosen by hand
-# These are the values of Jordan et al. (2024). Five rounds of the polynomial bring singular values near 1.
-_NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.775, 2.0315)
-_NEWTON_SCHULZ_ROUNDS = 5
 
 
 class Updater:
@@ -98,7 +93,7 @@ class Updater:
 
     def _apply_gradients(self, on_update: Callable[[], None] | None) -> None:
         if self.options.clip_norm:
-            nn.utils.clip_grad_norm_(self.network.parameters(), self.options.clip_norm)
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.options.clip_norm, foreach=True)
         self.optimizer.step()
         if on_update:
             on_update()
@@ -188,66 +183,3 @@ def _uses_fast_cpu(model: Model) -> bool:
 def has_bfloat16(device: torch.device) -> bool:
     """Return False for a GPU below compute capability 8, where bfloat16 is emulated and cuDNN cannot use it."""
     return device.type != "cuda" or torch.cuda.get_device_capability(device) >= (8, 0)
-
-
-class Muon(torch.optim.AdamW):
-    """The Muon optimizer (Jordan et al. 2024), which orthogonalizes the momentum of each weight matrix.
-
-    Biases, gains, narrow matrices, and layers with `uses_adamw = True` are updated by AdamW. Muon's steps are scaled to
-    the size of AdamW's, so that one learning rate serves both. `groups` are parameter groups, as in any optimizer.
-    """
-
-    def __init__(self, network: nn.Module, weight_decay: float, groups: Iterable[dict[str, Any]] | None = None) -> None:
-        super().__init__(groups or network.parameters(), weight_decay=weight_decay, fused=True)
-        self._matrices = {
-            weight
-            for name, weight in network.named_parameters()
-            if "weight" in name and weight.ndim > 1 and min(weight.flatten(1).shape) >= _MUON_MIN_WIDTH
-        }
-        for layer in network.modules():
-            if getattr(layer, "uses_adamw", False):
-                self._matrices -= set(layer.parameters())
-
-    def step(self, closure: Any = None) -> Any:
-        """Update the matrices by Muon, and then all other parameters by AdamW."""
-        with torch.enable_grad():  # Lightning computes the gradients in the closure
-            loss = closure() if closure else None
-        for group in self.param_groups:
-            self._update_matrices(group)
-        super().step()
-        return loss
-
-    @torch.no_grad()
-    def _update_matrices(self, group: dict[str, Any]) -> None:
-        learning_rate = group["lr"]
-        decay = group["weight_decay"]
-        for weight in group["params"]:
-            if weight not in self._matrices or weight.grad is None:
-                continue
-            state = self.state[weight]
-            if not state:  # AdamW expects a count of steps in every state that it loads
-                state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-            momentum = state["momentum"].lerp_(weight.grad, 1 - _MUON_MOMENTUM)
-            nesterov = weight.grad.lerp(momentum, _MUON_MOMENTUM).flatten(1)
-            update = orthogonalize(nesterov).reshape(weight.shape)
-            # This gives the update a root mean square of about 0.2, as "match_rms_adamw" does in torch.optim.Muon.
-            scale = 0.2 * max(nesterov.shape) ** 0.5
-            weight.mul_(1 - learning_rate * decay)
-            weight.sub_(update, alpha=learning_rate * scale)
-            weight.grad = None  # so that AdamW skips this weight
-
-
-def orthogonalize(matrix: Tensor) -> Tensor:
-    """Return a matrix (row, column) with the same shape and singular vectors, and with singular values near 1.
-
-    This is the Newton-Schulz iteration X <- a X + (b G + c G G) X, where G is X times its transpose.
-    """
-    if matrix.shape[0] > matrix.shape[1]:  # G is smaller for the transpose
-        return orthogonalize(matrix.T).T
-    a, b, c = _NEWTON_SCHULZ_COEFFICIENTS
-    matrix = matrix / (matrix.norm() + 1e-7)  # the iteration needs singular values of at most 1
-    for _ in range(_NEWTON_SCHULZ_ROUNDS):
-        gram = matrix @ matrix.T
-        polynomial = gram.addmm(gram, gram, beta=b, alpha=c)
-        matrix = matrix.addmm(polynomial, matrix, beta=a)
-    return matrix

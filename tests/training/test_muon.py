@@ -6,14 +6,14 @@ import pytest
 import torch
 from torch import nn
 
-from seldkit.training.update import Muon, orthogonalize
+from seldkit.training.muon import Muon, orthogonalize
 
 
-@pytest.mark.parametrize("shape", [(16, 40), (40, 16)])
+@pytest.mark.parametrize("shape", [(16, 40), (40, 16), (16, 100), (100, 16)])
 def test_singular_values_come_near_one_and_their_vectors_stay(shape):
     matrix = 7 * torch.randn(shape, generator=torch.Generator().manual_seed(0))
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    torch.testing.assert_close(left.T @ orthogonalize(matrix) @ right.T, torch.eye(16), rtol=0.35, atol=1e-4)
+    torch.testing.assert_close(left.T @ orthogonalize(matrix[None])[0] @ right.T, torch.eye(16), rtol=0.35, atol=1e-4)
 
 
 def test_steps_are_those_of_torchs_muon_for_a_matrix_and_of_adamw_for_its_bias():

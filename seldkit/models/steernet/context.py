@@ -47,7 +47,7 @@ class SectorExchange(nn.Module):
         normed = self.norm(states)
         own = self.own(normed)
         mixed = own.addcmul(self.neighbours @ own, self.neighbour_gain.to(own.dtype))
-        mixed.add_(self.overall(normed.sum(2, keepdim=True) / SECTORS))
+        mixed.add_(self.overall(normed.mean(2, keepdim=True)))
         return states + self.out(mixed.relu_())
 
 
@@ -125,4 +125,4 @@ def _average_frames(states: Tensor, group_size: int) -> Tensor:
     missing = -states.shape[1] % group_size
     if missing:
         states = torch.cat([states, states[:, -1:].expand(-1, missing, -1, -1)], 1)
-    return states.unflatten(1, (-1, group_size)).sum(2) / group_size
+    return states.unflatten(1, (-1, group_size)).mean(2)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from seldkit.models.steernet.context import SectorLstm
-from seldkit.models.steernet.pooling import Patches
+from seldkit.models.steernet.pooling import Patches, linear_with_bands_last
 from seldkit.models.steernet.sectors import SECTORS, normalize
 
 _KEY_SIZE = 16
@@ -48,16 +48,16 @@ class DirectionHead(nn.Module):
             axes: (batch, sector, xyz), the centres of the sectors.
         """
         # Each sector sets four controls in each frame. Each control is (batch, frame, 1, sector, 1).
-        controls = _frames_innermost(self.controls(states).mT[..., None], axes.dtype)
-        confidence, stillness, axial_gain, vertical_gain = controls.split(1, 2)
+        controls = self.controls(states).to(axes.dtype)
+        confidence, stillness, axial_gain, vertical_gain = controls[:, :, None].split(1, -1)
 
         # 1. Sum over the bands.
-        per_frame = _frames_innermost(self._sum_over_bands(patch_features, patches, states), axes.dtype)
+        per_frame = self._sum_over_bands(patch_features, patches, states)
 
         # 2. Sum over nearby frames, mostly over those in which the class is active. There is a short-term sum and a
         # long-term sum. The second suits only a source that stands still, so each sector predicts how much of it to
         # add.
-        frame_weights = (_frames_innermost(activity, axes.dtype)[:, :, None] + _LEAST_FRAME_WEIGHT) * confidence.sigmoid()
+        frame_weights = (activity[:, :, None] + _LEAST_FRAME_WEIGHT) * confidence.sigmoid()
         short_memory, long_memory = self._sum_over_time(per_frame * frame_weights)
         vectors = short_memory.addcmul(long_memory, (stillness - 1).exp())
 
@@ -76,12 +76,11 @@ class DirectionHead(nn.Module):
         The weight of a patch is the product of three factors: the sector's share of the patch, a gate that depends on
         the sector's state, and an attention weight that depends on the class.
         """
-        keys = self.key(patch_features)
-        keys = (keys + self.band_key.to(keys.dtype)).mT  # (batch, frame, key, band)
-        sector_queries = self.sector_query(states) / _KEY_SIZE**0.5
+        keys = linear_with_bands_last(self.key, patch_features)
+        keys = keys + self.band_key.T.contiguous().to(keys.dtype)  # (batch, frame, key, band)
         class_queries = self.class_query.to(keys.dtype).expand(*keys.shape[:2], -1, -1)
-        scores = (torch.cat([sector_queries, class_queries], 2) @ keys).to(patches.shares.dtype)
-        sector_scores, class_scores = scores.split([SECTORS, len(self.class_query)], 2)
+        scores = torch.cat([self.sector_query(states) / _KEY_SIZE**0.5, class_queries], 2) @ keys
+        sector_scores, class_scores = scores.to(patches.shares.dtype).split([SECTORS, len(self.class_query)], 2)
         gates = (sector_scores + patches.trust).sigmoid()
         sector_weights = (patches.shares + self.share_offset) * gates  # (batch, frame, sector, band)
         weighted = (sector_weights[:, :, None] * patches.vectors[:, :, :, None]).flatten(2, 3)
@@ -93,17 +92,8 @@ class DirectionHead(nn.Module):
         time = torch.arange(vectors.shape[1], device=vectors.device)
         frames_apart = (time[:, None] - time).abs()
         windows = (-self.log_decays.exp()[:, None, None] * frames_apart).exp()  # (2, frame, frame)
-        # A window is symmetric, so it can also multiply from the right. This keeps the frames innermost in memory.
-        rows = vectors.movedim(1, -1)
-        return tuple((rows @ window).to(vectors.dtype).movedim(-1, 1) for window in windows)
-
-
-def _frames_innermost(values: Tensor, dtype: torch.dtype) -> Tensor:
-    """Copy values (batch, frame, ...) to this type. The shape stays, but frames become neighbours in memory.
-
-    The other axes are short, and many operands are broadcast along them. Arithmetic over long rows of frames is faster.
-    """
-    return values.movedim(1, -1).to(dtype, memory_format=torch.contiguous_format, copy=True).movedim(-1, 1)
+        smoothed = windows.flatten(0, 1) @ vectors.flatten(2)
+        return smoothed.view(len(vectors), 2, *vectors.shape[1:]).unbind(1)
 
 
 class ElevationOffsets(nn.Module):

@@ -44,7 +44,8 @@ class InvariantInputs(nn.Module):
         """Return the invariant planes and the intensity vectors.
 
         Args:
-            features: (batch, 7, feature frame, bins), not standardized.
+            features: (batch, 7, feature frame, bins), not standardized. The trainer may leave out the levels of Y, Z
+                and X, which are not used.
             typical_level: (1, bins), the mean level of the W channel in the training data, in dB.
             generator: The source of the distortions in training. None means torch's own generator.
 
@@ -55,8 +56,9 @@ class InvariantInputs(nn.Module):
         """
         features = features[..., : self.mels]
         level = self._relative_level(features[:, 0], typical_level[..., : self.mels])
-        # Planes 4 to 6 hold the intensity in the channel order Y, Z, X.
-        intensity = torch.stack([features[:, 4 + channel] for channel in XYZ_CHANNELS], 1).div_(self.band_weights)
+        # The last three of these planes hold the intensity, in the channel order Y, Z, X.
+        spatial = features[:, :7][:, -3:]
+        intensity = torch.stack([spatial[:, channel] for channel in XYZ_CHANNELS], 1).div_(self.band_weights)
         if self.training:
             level, intensity = vary_microphone(level, intensity, generator)
         padding = self._padding(level.shape[1])
