@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from seldkit.models.steernet.context import SectorLstm
-from seldkit.models.steernet.pooling import Patches, linear_with_bands_last
+from seldkit.models.steernet.pooling import Patches
 from seldkit.models.steernet.sectors import SECTORS, normalize
 
 _KEY_SIZE = 16
@@ -76,8 +76,8 @@ class DirectionHead(nn.Module):
         The weight of a patch is the product of three factors: the sector's share of the patch, a gate that depends on
         the sector's state, and an attention weight that depends on the class.
         """
-        keys = linear_with_bands_last(self.key, patch_features)
-        keys = keys + self.band_key.T.contiguous().to(keys.dtype)  # (batch, frame, key, band)
+        keys = self.key(patch_features)
+        keys = (keys + self.band_key.to(keys.dtype)).mT  # (batch, frame, key, band)
         class_queries = self.class_query.to(keys.dtype).expand(*keys.shape[:2], -1, -1)
         scores = torch.cat([self.sector_query(states) / _KEY_SIZE**0.5, class_queries], 2) @ keys
         sector_scores, class_scores = scores.to(patches.shares.dtype).split([SECTORS, len(self.class_query)], 2)

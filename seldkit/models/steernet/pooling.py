@@ -51,7 +51,7 @@ class Competition(nn.Module):
         """
         # The cells become (batch, frame, xyz, cell, band). With bands last, the softmax and the sum run over long rows.
         cells = intensity.unflatten(-1, (-1, 2)).permute(0, 2, 1, 3, 5, 4).flatten(3, 4)
-        logits = linear_with_bands_last(self.cells, patch_features).to(cells.dtype)
+        logits = self.cells(patch_features).mT.contiguous().to(cells.dtype)
         # The vector of a patch is a weighted mean of its cells. The network can thus prefer the cleanest cells.
         cell_weights = logits[:, :, None, :-1].softmax(3)
         vectors = (cell_weights * cells).sum(3)
@@ -80,16 +80,6 @@ class Competition(nn.Module):
     def _sum_over_time(self, values: Tensor) -> Tensor:
         """Sum values (batch, frame, ...) over the whole window, to (batch, 1, ...)."""
         return values.sum(1, keepdim=True)
-
-
-def linear_with_bands_last(layer: nn.Linear, patch_features: Tensor) -> Tensor:
-    """Apply a layer to patch features (batch, frame, band, channel), and return (batch, frame, output, band).
-
-    This equals `layer(patch_features).mT`. It is faster, because the layer has few outputs and no copy is needed.
-    """
-    by_frame = patch_features.flatten(0, 1).mT
-    weights = layer.weight.to(by_frame.dtype).expand(by_frame.shape[0], -1, -1)
-    return torch.baddbmm(layer.bias[:, None], weights, by_frame).unflatten(0, patch_features.shape[:2])
 
 
 class SectorPooling(nn.Module):
@@ -125,8 +115,11 @@ class SectorPooling(nn.Module):
         shares = SECTORS * shares.flatten(0, 1)  # (batch * frame, sector, band), with a mean of 1
         for feature_map, weights in zip(maps, self.band_weights):
             # Each band is projected once, before it is shared among the sectors. So each sector adds little work.
-            by_band = _dense(feature_map.permute(3, 0, 2, 1)).flatten(1, 2)  # (band, batch * frame, channel)
-            projected = by_band @ weights.unflatten(0, (len(by_band), -1))
+            # Going through whole rows gives the gradient the memory layout of the map, which is faster later on.
+            _, channels, _, bands = feature_map.shape
+            rows = feature_map.permute(0, 2, 3, 1).reshape(-1, bands * channels)
+            by_band = rows.unflatten(1, (bands, channels)).transpose(0, 1)  # (band, batch * frame, channel)
+            projected = _dense(by_band).bmm(weights.unflatten(0, (bands, channels)))
             # This map has half as many bands as the one before, so neighbouring shares are averaged.
             shares = (shares[..., 0::2] + shares[..., 1::2]) / 2
             states = states.baddbmm(shares, _dense(projected.transpose(0, 1)))
