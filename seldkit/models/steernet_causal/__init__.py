@@ -9,7 +9,6 @@ import math
 from dataclasses import dataclass
 from typing import cast
 
-import torch
 from torch import Tensor, nn
 
 from seldkit.config.options import option
@@ -69,5 +68,5 @@ class CausalSteerNet(SteerNet, CausalNetwork):
         """Put the first sector at the front. In training, each crop's ring is rotated at random, as augmentation."""
         first_azimuth = intensity.new_zeros(len(intensity), 1)
         if self.training:
-            first_azimuth = 2 * math.pi * torch.rand_like(first_azimuth)
+            first_azimuth = 2 * math.pi * first_azimuth.uniform_(generator=self.generator)
         return ring_axes(first_azimuth)
