@@ -1,5 +1,6 @@
 """Time single training steps on simulated scenes, within this process. These are the parts "waiting" and "gpu"."""
 
+import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -18,7 +19,6 @@ from seldkit.corpus.datadir import DataDir
 from seldkit.corpus.dump import Dump
 from seldkit.models.model import Model
 from seldkit.protocols import default_year
-from seldkit.training.augment import augment
 from seldkit.training.distributed import SINGLE_PROCESS
 from seldkit.training.sampler import CropSampler
 from seldkit.training.stage import build_data_loader, tuned_for_training
@@ -28,6 +28,7 @@ from seldkit.training.update import Updater
 _CPU_BATCH_SIZES = {"dcma": 2, "conformer": 4, "einv2_conformer": 2}
 # Eager float32, with batches read from the dumped features. Mixup is off, because it needs the audio.
 _UNOPTIMIZED = ["--train.bfloat16=no", "--train.device_share=0", "--augment.mixup=0"]
+_OPTIMIZED = ["--train.bfloat16=yes", "--train.compile=yes"]
 _LEARNING_RATE = 1e-4  # The speed does not depend on it.
 
 
@@ -54,22 +55,29 @@ def measure_waiting(bench: Bench) -> Iterator[Row]:
 
 
 def measure_gpu(bench: Bench) -> Iterator[Row]:
-    """Time DCMA and Model 1 at the papers' sizes on a GPU, against the same networks without any optimization.
+    """Time an epoch of DCMA, Model 1 and the large SteerNet on a GPU, against the same work without any optimization.
 
-    An epoch has the same number of steps either way, so the speed-up of a step is also that of an epoch.
+    The time of an epoch is its number of steps times the mean of 40 steps, with loading and augmentation. Ten steps
+    before those warm up, so the time of compiling is not counted.
     """
     device = choose_device(None)
-    for system in ("dcma", "conformer"):
-        work = f"A step of `{system}` on a GPU"
-        if device.type != "cuda":
-            yield Row(work, "not measured: no GPU", goal="3x")
-            continue
-        dump = simulate_and_dump(bench.scratch, system, bench.scaled(32))
-        unoptimized_seconds = time_steps(dump, system, _UNOPTIMIZED, device, time_parts=False)["step"]
-        for name, overrides in (("as shipped", []), ("compiled", ["--train.compile=yes"])):
-            with tuned_for_training():
-                seconds = time_steps(dump, system, overrides, device, time_parts=False)["step"]
-            yield speedup_row(f"{work}, {name}", seconds, "eager float32", unoptimized_seconds, goal=3)
+    for system in ("dcma", "conformer", "steernet_large"):
+        if device.type == "cuda":
+            yield from compare_with_eager(bench, system, device, [])
+        else:
+            yield Row(f"An epoch of `{system}` on a GPU", "not measured: no GPU", goal="3x")
+
+
+def compare_with_eager(bench: Bench, system: str, device: torch.device, overrides: list[str]) -> Iterator[Row]:
+    """Yield one row for a config as it is shipped, and one for it with every optimization. `overrides` change all runs."""
+    minutes = bench.scaled(32)
+    dump = simulate_and_dump(bench.scratch, system, minutes)
+    eager_seconds = time_steps(dump, system, [*overrides, *_UNOPTIMIZED], device, time_parts=False)["epoch"]
+    for name, options in (("as shipped", []), ("compiled, in bfloat16", _OPTIMIZED)):
+        with tuned_for_training():
+            seconds = time_steps(dump, system, [*overrides, *options], device, time_parts=False)["epoch"]
+        work = f"An epoch of `{system}` on {minutes} minutes, on a GPU, {name}"
+        yield speedup_row(work, seconds, "eager float32", eager_seconds, goal=3)
 
 
 def simulate_and_dump(scratch: Path, system: str, minutes: int) -> Dump:
@@ -85,7 +93,7 @@ def simulate_and_dump(scratch: Path, system: str, minutes: int) -> Dump:
 
 
 def time_steps(dump: Dump, system: str, overrides: list[str], device: torch.device, time_parts: bool) -> Counter[str]:
-    """Return the mean seconds of a training step, under the key "step".
+    """Return the mean seconds of a training step, under the key "step", and those of an epoch under "epoch".
 
     With `time_parts`, "batch" is the time to get a batch, and "features" is the part of that time which computes
     features. Timing these parts makes the CPU wait for the GPU, which slows the step.
@@ -116,12 +124,14 @@ def time_steps(dump: Dump, system: str, overrides: list[str], device: torch.devi
     loader.features = timed("features", loader.features)
     next_batch = timed("batch", next)
     warmup_steps, timed_steps = (10, 40) if device.type == "cuda" else (1, 2)
+    step_numbers = itertools.count()
     with closing(loader.batches(0)) as batches:
         for steps in (warmup_steps, timed_steps):
             seconds.clear()
             start = now()
             for _ in range(steps):
                 features, target, _ = next_batch(batches)
-                updater.step(augment(features, model.extractor, config.augment), target, _LEARNING_RATE)
+                updater.step(*loader.augmented(features, target, next(step_numbers)), _LEARNING_RATE)
             seconds["step"] = now() - start
+    seconds["epoch"] = seconds["step"] * loader.steps_per_epoch
     return Counter({part: total / timed_steps for part, total in seconds.items()})

@@ -113,7 +113,7 @@ class SteerNet(Network):
         return self.output(features, bfloat16=False)
 
     def output(self, features: Tensor, bfloat16: bool) -> Tensor:
-        """Return what `forward` returns, with the same shapes. If asked, run the convolutions in bfloat16."""
+        """Return what `forward` returns, with the same shapes. If asked, run in mixed precision."""
         logits, positions, _ = self._predict_sectors(features, bfloat16)
         return to_tracks(logits.sigmoid(), positions)
 
@@ -157,16 +157,20 @@ class SteerNet(Network):
         planes, intensity = self.invariants(features, typical_level, self.generator)
         patch_level = F.avg_pool2d(planes[:, :1], (self.frames_per_label, 2)).transpose(1, 2)
 
-        axes = self._place_sectors(intensity)
-
+        # 2. Describe the sound with three convolutions.
         with torch.autocast(features.device.type, torch.bfloat16, enabled=bfloat16):
-            # 2. Describe the sound with three convolutions.
             stem = self.stem(planes.contiguous(memory_format=torch.channels_last))
             middle = self.middle(stem)
             top = self.top(middle)
-            patch_features = stem.permute(0, 2, 3, 1)
+        # On a GPU, mixed precision ends here. cuDNN would run the LSTM in float16, whose gradients underflow.
+        stays_in_bfloat16 = bfloat16 and not features.is_cuda
+        if not stays_in_bfloat16:
+            stem, middle, top = (maps.to(planes.dtype) for maps in (stem, middle, top))
+        patch_features = stem.permute(0, 2, 3, 1)
 
-            # 3. Share each patch among the sectors by its direction.
+        # 3. Place the sectors, and share each patch among them by its direction.
+        axes = self._place_sectors(intensity)
+        with torch.autocast(features.device.type, torch.bfloat16, enabled=stays_in_bfloat16):
             patches = self.competition(patch_features, intensity, axes)
 
             # 4. Pool each sector's patches into one state per frame, and add context.
@@ -174,11 +178,11 @@ class SteerNet(Network):
             states = self.context(self._add_to_states(states, features, bfloat16))
 
             # 5. Predict the activity, the direction and perhaps the distance of each class in each sector.
-            logits = self.activity(states).float()
+            logits = self.activity(states).to(planes.dtype)
             positions = self.offsets(self.steering(patch_features, patches, states, logits.detach().sigmoid(), axes))
         if self.ranging is not None:
             power = self.invariants.patch_power(features, typical_level)
-            log_distance = self.ranging(power, patches.shares, states)
+            log_distance = self.ranging(power, patches.shares, states.to(planes.dtype))
             positions = torch.cat([positions, log_distance[:, :, None]], 2)
         return logits, positions, axes
 

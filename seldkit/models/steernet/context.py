@@ -2,6 +2,8 @@
 
 Every layer here is residual, and maps states (batch, frame, sector, hidden) to states of the same shape. All sectors
 share the same weights, and a layer knows only how far apart two sectors are. This keeps the network equivariant.
+
+In mixed precision, the states are in bfloat16. A gain is converted to their type, or else they would become float32.
 """
 
 import torch

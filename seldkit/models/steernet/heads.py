@@ -78,6 +78,7 @@ class DirectionHead(nn.Module):
         """
         keys = self.key(patch_features)
         keys = (keys + self.band_key.to(keys.dtype)).mT  # (batch, frame, key, band)
+        # The queries of the sectors and of the classes meet the keys in one product, which is faster than two.
         class_queries = self.class_query.to(keys.dtype).expand(*keys.shape[:2], -1, -1)
         scores = torch.cat([self.sector_query(states) / _KEY_SIZE**0.5, class_queries], 2) @ keys
         sector_scores, class_scores = scores.to(patches.shares.dtype).split([SECTORS, len(self.class_query)], 2)
