@@ -20,6 +20,7 @@ from benchmarks.common import Bench, Row
 PARTS = {
     "features": ("features", "measure"),
     "training": ("training", "measure"),
+    "steernet": ("training", "measure_steernet"),
     "waiting": ("steps", "measure_waiting"),
     "gpu": ("steps", "measure_gpu"),
     "library": ("library", "measure"),
@@ -40,7 +41,8 @@ def main() -> None:
         module, function = PARTS[part]
         measure = getattr(import_module(f"benchmarks.{module}"), function)
         with tempfile.TemporaryDirectory() as scratch:
-            bench = Bench(Path(scratch), args.peer, args.size, args.scene_peer, args.sounds or "", args.peer_intervals)
+            options = args.peer, args.size, args.scene_peer, args.sounds or "", args.peer_intervals, args.earlier
+            bench = Bench(Path(scratch), *options)
             for row in measure(bench):
                 _print_row(row)
 
@@ -53,6 +55,9 @@ def _parse_arguments() -> argparse.Namespace:
     add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
     add("--peer", type=_absolute, metavar="DIR", help="a checkout of the official baseline")
     add("--peer-intervals", action="store_true", help="also time the official jackknife intervals, which take minutes")
+    add(
+        "--earlier", type=_absolute, metavar="DIR", help="a checkout of seldkit's commit 4511f03, for the part steernet"
+    )
     add("--scene-peer", type=_absolute, metavar="SCRIPT", help="a simulator to run as SCRIPT DIR --train N --test 0")
     add("--sounds", type=_absolute, metavar="DIR", help="the sounds to simulate from (default: the built-in ones)")
     add("--size", type=float, default=1.0, help="multiply the amount of audio by this factor")

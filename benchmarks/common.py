@@ -51,6 +51,8 @@ class Bench:
     scene_peer: Path | None
     sounds: str
     peer_intervals: bool
+    earlier: Path | None = None
+    """A checkout of seldkit's commit 4511f03."""
 
     def scaled(self, count: int) -> int:
         """Multiply a number of files or minutes by the option --size. The result is at least 2."""
