@@ -8,9 +8,6 @@ import shutil
 import subprocess
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, cast
 
 import numpy as np
 import torch
@@ -81,29 +78,6 @@ def cpu_has_bfloat16() -> bool:
     """Return True if the CPU has the instructions of AVX-512 for bfloat16. Without them, bfloat16 is emulated and slow."""
     has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # torch may drop this name
     return torch.backends.mkldnn.is_available() and has_instructions()
-
-
-@contextmanager
-def fast_cpu_products() -> Iterator[None]:
-    """On AMD's processors, let oneDNN multiply float32 matrices during the block. MKL, the default, is slower there.
-
-    torch calls oneDNN only if it is allowed to round to bfloat16. oneDNN rounds only on processors with Intel's AMX.
-    A test product makes sure of that, so no precision is lost.
-    """
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older versions of torch lack this function
-    if "AMD" not in capabilities.get("cpu_name", ""):
-        yield
-        return
-    settings: Any = cast(Any, torch.backends.mkldnn).matmul
-    previous = settings.fp32_precision
-    values = torch.linspace(1, 2, 128 * 128).view(128, 128)
-    try:
-        settings.fp32_precision = "bf16"
-        if not torch.equal(values @ torch.eye(128), values):
-            settings.fp32_precision = previous
-        yield
-    finally:
-        settings.fp32_precision = previous
 
 
 def _keep_freed_memory() -> None:

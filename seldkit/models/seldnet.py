@@ -119,5 +119,7 @@ class _SelfAttention(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         """Return new states (batch, label frame, size) for states of that shape."""
-        attended, _ = self.attend(states, states, states, need_weights=False)
+        # A CPU has no fused attention with dropout. Its code that also returns the weights is then the faster one.
+        is_unfused = self.training and states.is_cpu
+        attended, _ = self.attend(states, states, states, need_weights=is_unfused, average_attn_weights=False)
         return self.norm(states + attended)

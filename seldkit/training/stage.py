@@ -177,6 +177,10 @@ def _log_setup(trainer: Trainer, class_map: ClassMap | None, hardware: str) -> N
         log(f"{key} has no effect, as {reason}")
     if model.config.train.bfloat16 and not has_bfloat16(model.device):
         log("train.bfloat16 works only on a GPU of compute capability 8 or more, so this run is in float32")
+    shortcuts = {"two half batches at once": trainer.updater.in_halves, "mixed precision": trainer.updater.bfloat16}
+    used = [name for name, is_used in shortcuts.items() if is_used]
+    if used and model.device.type == "cpu":
+        log(f"train.fast_cpu: training with {' and '.join(used)}")
     events = trainer.loader.sampler.events
     assigned, _ = model.network.format.assign_tracks(events)
     dropped = len(events) - len(assigned)

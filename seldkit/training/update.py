@@ -47,8 +47,8 @@ class Updater:
             self.optimizer = torch.optim.AdamW(groups, weight_decay=decay, fused=True)
         if self.options.compile:
             self.network.compile(dynamic=False)
-        self._bfloat16 = trains_in_bfloat16(model)
-        self._loss: nn.Module = _Loss(model, self._bfloat16)
+        self.bfloat16 = _trains_in_bfloat16(model)
+        self._loss: nn.Module = _Loss(model, self.bfloat16)
         if group.size > 1:
             # The search for unused parameters is slow, and only a plug-in or a frozen part may have any.
             may_have_unused = bool(self.options.frozen_until) or not is_built_in("model", model.config.model.name)
@@ -58,7 +58,7 @@ class Updater:
         self.freezer.apply(budget_used=0)
         self.loss_term_sums: dict[str, Tensor] = {}
         """This rank's share of each named term of the loss, summed over the steps since the dict was last cleared."""
-        self._in_halves = trains_in_halves(model, group)
+        self.in_halves = _trains_in_halves(model, group)
         self._second_thread = SecondThread()
         self._update: Future[None] | None = None
 
@@ -76,14 +76,13 @@ class Updater:
         for parameter_group, factor in zip(self.optimizer.param_groups, self.rate_factors):
             parameter_group["lr"] = learning_rate * factor
         self.optimizer.zero_grad()
-        if not self._in_halves:
+        if not self.in_halves:
             loss = self.accumulate_gradients(features, target)
             self._apply_gradients(on_update)
             return loss
-        loss = self._accumulate_halves(features, target)
-        self._update = self._second_thread.submit(self._apply_gradients, on_update)
-        if on_update is None:
-            self.close()
+        with nullcontext() if on_update else closing(self):
+            loss = self._accumulate_halves(features, target)
+            self._update = self._second_thread.submit(self._apply_gradients, on_update)
         return loss
 
     def close(self) -> None:
@@ -111,7 +110,7 @@ class Updater:
         """Do the same as `accumulate_gradients` with two micro-batches, but run both at the same time."""
 
         def accumulate(network: Network, inputs: Tensor, *labels: Tensor) -> Tensor:
-            loss = network.loss(inputs, Target(*labels), self._bfloat16) * (len(inputs) / self.options.batch_size)
+            loss = network.loss(inputs, Target(*labels), self.bfloat16) * (len(inputs) / self.options.batch_size)
             loss.backward()
             return loss.detach()
 
@@ -162,14 +161,14 @@ class _Loss(nn.Module):
         return self.model.loss(features, Target(*labels), self.bfloat16)
 
 
-def trains_in_bfloat16(model: Model) -> bool:
+def _trains_in_bfloat16(model: Model) -> bool:
     """Return True if the forward pass of training runs in mixed precision, on the model's present device."""
     if model.network.mean.is_cuda:
         return model.config.train.bfloat16 and has_bfloat16(model.device)
     return _uses_fast_cpu(model) and cpu_has_bfloat16()
 
 
-def trains_in_halves(model: Model, group: ProcessGroup) -> bool:
+def _trains_in_halves(model: Model, group: ProcessGroup) -> bool:
     """Return True if the two halves of each batch run at the same time. `halves.py` explains why."""
     options = model.config.train
     is_split_already = group.size > 1 or 0 < options.piece_size < options.batch_size

@@ -16,6 +16,18 @@ def test_singular_values_come_near_one_and_their_vectors_stay(shape):
     torch.testing.assert_close(left.T @ orthogonalize(matrix[None])[0] @ right.T, torch.eye(16), rtol=0.35, atol=1e-4)
 
 
+@pytest.mark.parametrize("rank", [1, 5, 32])
+def test_a_wide_matrix_of_any_rank_gets_the_polynomial_of_its_singular_values(rank):
+    torch.manual_seed(0)
+    matrices = (torch.randn(2, 32, rank) * torch.logspace(0, -4, rank)) @ torch.randn(2, rank, 300)
+    left, values, right = torch.linalg.svd(matrices.double(), full_matrices=False)
+    values = values / values.norm(dim=1, keepdim=True)
+    for _ in range(5):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    expected = left * values[:, None] @ right
+    assert (orthogonalize(matrices) - expected).norm() < 0.005 * expected.norm()
+
+
 def test_steps_are_those_of_torchs_muon_for_a_matrix_and_of_adamw_for_its_bias():
     torch.manual_seed(0)
     ours = nn.Linear(48, 16)
