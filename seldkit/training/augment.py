@@ -33,10 +33,11 @@ def augment(features: Tensor, extractor: Extractor, options: AugmentOptions) -> 
     others hold spatial features, such as the intensity vector.
     """
     mels = extractor.spectrograms(features)
-    operations = _SpecAugment(mels, extractor.channels, options)
+    channels = _count_levels(features, extractor)
+    operations = _SpecAugment(mels, channels, options)
     if options.gain_db:
         gain_db = operations.uniform(-options.gain_db, options.gain_db)
-        mels[:, : extractor.channels] += gain_db[..., None, None]
+        mels[:, :channels] += gain_db[..., None, None]
     if options.augmix:
         _augmix(mels, operations)
     else:
@@ -58,9 +59,22 @@ def remix(
     if count:
         added = upload(partners, features.device)
         mels = extractor.spectrograms(features)
-        _overlay_features(mels[:count], mels[added], extractor.channels)
+        _overlay_features(mels[:count], mels[added], _count_levels(features, extractor))
         _overlay_labels(index_target(target, slice(count)), index_target(target, added))
     return features, target
+
+
+def without_directional_levels(features: Tensor, extractor: Extractor) -> Tensor:
+    """Copy features (batch, plane, frame, bins), and leave out the levels of all channels but the first.
+
+    `augment` and `remix` accept the result, and give the planes that are left the same values as they would otherwise.
+    """
+    return torch.cat([features[:, :1], features[:, extractor.channels :]], 1)
+
+
+def _count_levels(features: Tensor, extractor: Extractor) -> int:
+    """Return how many planes of the features (batch, plane, frame, bins) hold levels."""
+    return extractor.channels if features.shape[1] >= extractor.planes else 1
 
 
 def index_target(target: Target, index: slice | Tensor | tuple[Tensor, Tensor]) -> Target:
@@ -176,15 +190,18 @@ def _augmix(mels: Tensor, operations: _SpecAugment) -> None:
 
 def _stretch_time(features: Tensor, target: Target, max_factor: float) -> tuple[Tensor, Target]:
     """Play each crop at a random speed, by dropping or repeating frames. A crop that ends too early starts again."""
-    batch, _, frames, _ = features.shape
+    batch, planes, frames, _ = features.shape
     frames_per_label = frames // target.activity.shape[1]
     speeds = features.new_empty(batch, 1).uniform_(-math.log(max_factor), math.log(max_factor)).exp()
     frame_centres = torch.arange(frames, device=features.device) + 0.5
     source_frames = (frame_centres * speeds).long() % frames
     # Each label frame follows the feature frame in its middle.
     source_labels = source_frames[:, frames_per_label // 2 :: frames_per_label] // frames_per_label
+    # A row is one frame of one plane. Copying whole rows is faster than indexing each value.
+    first_rows = frames * torch.arange(batch * planes, device=features.device).view(batch, planes, 1)
+    source_rows = first_rows + source_frames[:, None]
+    stretched = features.flatten(0, 2).index_select(0, source_rows.flatten()).view(features.shape)
     crops = torch.arange(batch, device=features.device)[:, None]
-    stretched = features.transpose(1, 2)[crops, source_frames].transpose(1, 2)
     return stretched, index_target(target, (crops, source_labels))
 
 

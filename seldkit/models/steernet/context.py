@@ -2,6 +2,8 @@
 
 Every layer here is residual, and maps states (batch, frame, sector, hidden) to states of the same shape. All sectors
 share the same weights, and a layer knows only how far apart two sectors are. This keeps the network equivariant.
+
+In mixed precision, the states are in bfloat16. A gain is converted to their type, or else they would become float32.
 """
 
 import torch
@@ -46,7 +48,7 @@ class SectorExchange(nn.Module):
         """Return new states (batch, frame, sector, hidden) for states of that shape."""
         normed = self.norm(states)
         own = self.own(normed)
-        mixed = own.addcmul(self.neighbours @ own, self.neighbour_gain)
+        mixed = own.addcmul(self.neighbours @ own, self.neighbour_gain.to(own.dtype))
         mixed.add_(self.overall(normed.mean(2, keepdim=True)))
         return states + self.out(mixed.relu_())
 
@@ -101,7 +103,7 @@ class RingAttention(nn.Module):
         values = memory[..., _KEY_SIZE:]
         scores = torch.baddbmm(bias, queries, keys.mT, alpha=_KEY_SIZE**-0.5)
         attended = scores.softmax(-1) @ values
-        return states.addcmul(attended.view_as(states), self.gain)
+        return states.addcmul(attended.view_as(states), self.gain.to(states.dtype))
 
     def _bias(self, frames: int, key_frames: int) -> Tensor:
         """Return the bias of the attention scores (frame * sector, key frame * sector).

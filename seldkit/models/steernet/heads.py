@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from seldkit.models.steernet.context import SectorLstm
 from seldkit.models.steernet.pooling import Patches
-from seldkit.models.steernet.sectors import normalize
+from seldkit.models.steernet.sectors import SECTORS, normalize
 
 _KEY_SIZE = 16
 # Even a frame in which a class seems silent gets this weight, so that every class has a direction and a gradient.
@@ -48,7 +48,8 @@ class DirectionHead(nn.Module):
             axes: (batch, sector, xyz), the centres of the sectors.
         """
         # Each sector sets four controls in each frame. Each control is (batch, frame, 1, sector, 1).
-        confidence, stillness, axial_gain, vertical_gain = self.controls(states)[:, :, None].split(1, -1)
+        controls = self.controls(states).to(axes.dtype)
+        confidence, stillness, axial_gain, vertical_gain = controls[:, :, None].split(1, -1)
 
         # 1. Sum over the bands.
         per_frame = self._sum_over_bands(patch_features, patches, states)
@@ -75,11 +76,16 @@ class DirectionHead(nn.Module):
         The weight of a patch is the product of three factors: the sector's share of the patch, a gate that depends on
         the sector's state, and an attention weight that depends on the class.
         """
-        keys = (self.key(patch_features) + self.band_key).mT  # (batch, frame, key, band)
-        gates = (self.sector_query(states) @ keys / _KEY_SIZE**0.5 + patches.trust).sigmoid()
+        keys = self.key(patch_features)
+        keys = (keys + self.band_key.to(keys.dtype)).mT  # (batch, frame, key, band)
+        # The queries of the sectors and of the classes meet the keys in one product, which is faster than two.
+        class_queries = self.class_query.to(keys.dtype).expand(*keys.shape[:2], -1, -1)
+        scores = torch.cat([self.sector_query(states) / _KEY_SIZE**0.5, class_queries], 2) @ keys
+        sector_scores, class_scores = scores.to(patches.shares.dtype).split([SECTORS, len(self.class_query)], 2)
+        gates = (sector_scores + patches.trust).sigmoid()
         sector_weights = (patches.shares + self.share_offset) * gates  # (batch, frame, sector, band)
         weighted = (sector_weights[:, :, None] * patches.vectors[:, :, :, None]).flatten(2, 3)
-        class_weights = (self.class_query @ keys).softmax(-1)  # (batch, frame, class, band)
+        class_weights = class_scores.softmax(-1)  # (batch, frame, class, band)
         return (weighted @ class_weights.mT).unflatten(2, (3, -1))
 
     def _sum_over_time(self, vectors: Tensor) -> tuple[Tensor, ...]:
