@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from seldkit.bin.parser import Parser
+from seldkit.compute.startup import import_torch
 from seldkit.corpus.compatibility import features_for
 from seldkit.corpus.datadir import DataDir
 from seldkit.corpus.dump import Dump
@@ -24,6 +25,7 @@ def main(argv: list[str]) -> None:
     dump = Dump(data, args.dump, features_for(config.features, data.convention.array))
 
     def build(scratch: Path) -> None:
+        import_torch()
         from seldkit.compute.parallel import jobs_on
         from seldkit.features.dumping import write_dump
 

@@ -9,7 +9,6 @@ If a recording cannot be processed, the command names it, goes on with the other
 import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING
 from seldkit.bin.channel_options import add_channel_options, seconds
 from seldkit.bin.parser import Parser
 from seldkit.common.markup import one_line
+from seldkit.compute.startup import import_torch
 from seldkit.config.loading import parse_overrides
 from seldkit.errors import UserError, short_list
 from seldkit.io.recordings import find_recordings, output_names, stated_convention
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 _CHANNEL_OPTIONS = ("array", "order", "normalization", "tracks")
 _PREDICT_OPTIONS = (*_CHANNEL_OPTIONS, "check", "max_gap", "min_seconds", "tags", "tagger")
-_SHORT_FILE_BYTES = 25 * 10**6  # about two minutes of DCASE's audio: four channels of 16 bits at 24 kHz
 
 
 def main(argv: list[str]) -> None:
@@ -41,6 +40,7 @@ def main(argv: list[str]) -> None:
     if (args.tags or args.tagger) and args.format != "events":
         raise UserError(f"the format {args.format} has no column for tags; leave out --format to get tags")
     names = output_names(_find_recordings(args.audio))
+    import_torch()
     predictor = _load_predictor(args, decoding)
     # The folder is made only after the model is loaded. If --out had the name of a shipped model, the new folder would
     # otherwise be taken for that model.
@@ -48,7 +48,8 @@ def main(argv: list[str]) -> None:
     _check_conventions(predictor, list(names), args)
 
     failed = []
-    with closing(_predict_all(predictor, list(names), args)) as results:
+    options = {key: getattr(args, key) for key in _PREDICT_OPTIONS}
+    with closing(predictor.predict_files(names, processes=True, **options)) as results:
         for number, (path, result) in enumerate(zip(names, results), 1):
             try:
                 if isinstance(result, UserError):
@@ -104,26 +105,6 @@ def _check_conventions(predictor: "Predictor", recordings: list[Path], args: Nam
     one_per_folder = {path.parent: path for path in recordings}
     for path in one_per_folder.values():
         stated_convention(path, predictor.array, **options)
-
-
-def _predict_all(
-    predictor: "Predictor", recordings: list[Path], args: Namespace
-) -> Generator[Prediction | UserError, None, None]:
-    """Yield the prediction for each recording in order, or the error that prevented it."""
-    from seldkit.inference.workers import count_workers, map_in_threads
-
-    options = {key: getattr(args, key) for key in _PREDICT_OPTIONS}
-
-    def predict_or_return_error(path: Path) -> Prediction | UserError:
-        try:
-            return predictor.predict(path, **options)
-        except UserError as error:
-            return error
-
-    # Short files run in parallel, because a single short file has too few windows to keep all cores busy.
-    all_are_short = all(path.stat().st_size < _SHORT_FILE_BYTES for path in recordings if path.exists())
-    workers = count_workers(predictor.models[0].device) if all_are_short else 1
-    return map_in_threads(predict_or_return_error, recordings, workers)
 
 
 def _save(prediction: Prediction, stem: Path, args: Namespace) -> list[str]:

@@ -4,8 +4,9 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, ProcessPoolExecutor, wait
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -17,7 +18,9 @@ from seldkit.errors import UserError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+_MOST_READERS = 4  # more would make a hard disk jump between files
 _done: Any = None  # in a worker process, this is the shared counter behind the progress bar
+_inherited_work: Any = None  # in a worker process of `map_in_forks`, this is the function to run
 _cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 
 
@@ -31,27 +34,49 @@ def run_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], workers: int, *
     if jobs and cluster:
         return cluster.map(work, jobs, workers, bar_options.get("desc", ""))
     done = multiprocessing.Value("d", 0)
-    earlier_children = set(multiprocessing.active_children())
-    processes = max(min(workers, len(jobs)), 1)
-    with ProcessPoolExecutor(processes, initializer=_start_worker, initargs=(done,)) as pool:
-        try:
-            with _interrupts_blocked():
-                futures = [pool.submit(work, job) for job in jobs]
-            with progress(**bar_options) as bar:
-                pending = set(futures)
-                while pending:
-                    finished, pending = wait(pending, 0.2, FIRST_EXCEPTION)
-                    for future in finished:
-                        future.result()  # this raises the job's exception, if it has one
-                    # Read the counter without its lock, because a killed worker may never release the lock.
-                    bar.update(int(done.get_obj().value) - bar.n)
-        except BaseException as error:
-            for worker in set(multiprocessing.active_children()) - earlier_children:
-                worker.kill()
-            if isinstance(error, BrokenExecutor):
-                raise UserError("a worker process was killed; if memory ran out, lower --nj") from None
-            raise
+    with _worker_pool(min(workers, len(jobs)), "lower --nj", done=done) as pool:
+        with _interrupts_blocked():
+            futures = [pool.submit(work, job) for job in jobs]
+        with progress(**bar_options) as bar:
+            pending = set(futures)
+            while pending:
+                finished, pending = wait(pending, 0.2, FIRST_EXCEPTION)
+                for future in finished:
+                    future.result()  # this raises the job's exception, if it has one
+                # Read the counter without its lock, because a killed worker may never release the lock.
+                bar.update(int(done.get_obj().value) - bar.n)
     return [future.result() for future in futures]
+
+
+def map_in_forks(work: Callable[[Job], Result], jobs: Sequence[Job], workers: int) -> Generator[Result, None, None]:
+    """Yield `work(job)` for each job, in order, computed by `workers` forked copies of this process.
+
+    The copies inherit `work` with everything that it refers to, such as a model. Only jobs and results are pickled.
+    """
+    with _worker_pool(workers, "use fewer cores, as with OMP_NUM_THREADS=2", work=work) as pool:
+        yield from map_lazily(pool, _run_inherited_work, jobs, ahead=4 * workers)
+
+
+def map_over_reads(read: Callable[[Job], Result], files: Sequence[Job]) -> Iterator[Result]:
+    """Yield `read(file)` for each file, in order. Threads read several files at once, which makes hashing faster."""
+    threads = min(cores(), _MOST_READERS, len(files))
+    if threads < 2:
+        yield from map(read, files)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from map_lazily(pool, read, files, ahead=2 * threads)
+
+
+def map_lazily(pool: Executor, work: Callable[[Job], Result], jobs: Sequence[Job], ahead: int) -> Iterator[Result]:
+    """Yield `work(job)` for each job, in order. Only `ahead` jobs start in advance, so results do not fill memory."""
+    submitted: deque[Future[Result]] = deque()
+    for job in jobs:
+        with _interrupts_blocked():
+            submitted.append(pool.submit(work, job))
+        if len(submitted) > ahead:
+            yield submitted.popleft().result()
+    while submitted:
+        yield submitted.popleft().result()
 
 
 def advance(units: float = 1) -> None:
@@ -96,6 +121,22 @@ def cores() -> int:
 
 
 @contextmanager
+def _worker_pool(workers: int, memory_advice: str, done: Any = None, work: Any = None) -> Iterator[Executor]:
+    """Yield a pool of processes, and kill them if the block fails. See `_start_worker` for `done` and `work`."""
+    earlier_children = set(multiprocessing.active_children())
+    context = multiprocessing.get_context("fork" if work else None)
+    with ProcessPoolExecutor(max(workers, 1), context, _start_worker, (done, work)) as pool:
+        try:
+            yield pool
+        except BaseException as error:
+            for worker in set(multiprocessing.active_children()) - earlier_children:
+                worker.kill()
+            if isinstance(error, BrokenExecutor):
+                raise UserError(f"a worker process was killed; if memory ran out, {memory_advice}") from None
+            raise
+
+
+@contextmanager
 def _interrupts_blocked() -> Iterator[None]:
     """Block Ctrl-C while workers are started. It stays blocked in them, so that only the parent reports it."""
     previous_mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
@@ -105,12 +146,20 @@ def _interrupts_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, previous_mask)
 
 
-def _start_worker(done: Any) -> None:
-    """Prepare a new worker process: it shares the counter, ignores Ctrl-C, and exits when its parent does."""
-    global _done
+def _start_worker(done: Any, work: Any) -> None:
+    """Prepare a new worker process, which ignores Ctrl-C, and exits when its parent does.
+
+    `done` is the shared counter of `run_jobs`, and `work` is the function of `map_in_forks`.
+    """
+    global _done, _inherited_work
     _done = done
+    _inherited_work = work
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _run_inherited_work(job: Any) -> Any:
+    return _inherited_work(job)
 
 
 def _exit_with_parent() -> None:

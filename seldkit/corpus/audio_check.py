@@ -7,6 +7,7 @@ labels. For arrays other than the DCASE formats, `delays` compares the recording
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -53,7 +54,7 @@ def check_recording(audio: Audio) -> bool:
     stated = audio.convention
     if stated is None or stated.array == "stereo":
         return False
-    with Audio(audio.path, stated) as unencoded:  # `audio` itself may encode the microphones as FOA
+    with Audio(audio.path, stated) if audio.is_encoded else nullcontext(audio) as unencoded:
         if not is_dcase_format(stated.array):
             if fault := find_geometry_fault(unencoded, stated.array):
                 raise UserError(f"{fault}; --no-check runs it as it is")

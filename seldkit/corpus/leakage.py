@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from seldkit.common.progress import progress
+from seldkit.compute.parallel import map_over_reads
 from seldkit.corpus.datadir import DataDir
 from seldkit.errors import UserError
 from seldkit.io.conventions import ORDERS
@@ -65,9 +66,10 @@ class RecordingHashes:
 def hashes_of(data: DataDir) -> dict[str, RecordingHashes]:
     """Return the hashes of every recording of a set, by the recording's name."""
     hashes = {}
-    for name, audio in progress(data.audio.items(), desc=f"hashing {data.name}", unit="file", delay=1):
+    recordings = progress(data.audio.items(), desc=f"hashing {data.name}", unit="file", delay=1)
+    for (name, audio), samples in zip(recordings, map_over_reads(sound_hash, list(data.audio.values()))):
         hashes[name] = RecordingHashes(
-            samples=sound_hash(audio),
+            samples=samples,
             array=kind_of(data.convention.array),
             label_file=_file_hash(data.labels[name]) if data.labels else None,
             audio_file=_file_hash(audio),

@@ -8,10 +8,12 @@ The thresholds in this module were chosen by hand. `benchmarks/audio_check.py` m
 """
 
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from seldkit.corpus.eigenvalues import hermitian_eigenvalues
 from seldkit.events import FRAMES_PER_SECOND
 from seldkit.io.audio import Audio
 
@@ -74,7 +76,7 @@ class SoundField:
         is_usable = blocks.any((1, 2)) & (clipped_by_frame.max(1) < _CLIPPED_FRAME)
         if np.count_nonzero(is_usable & is_spread) < _FEWEST_FRAMES_FOR_NOISE:
             return cls(np.zeros((0, 4, 4)), np.zeros(0, int), 0, np.zeros(4), clipped)
-        spectra = _group_by_cell(frame_spectra(blocks[is_usable]))
+        spectra = _group_by_cell(frame_spectra(blocks))[is_usable]
         is_spread = is_spread[is_usable]
         cells = (spectra.conj().swapaxes(-1, -2) @ spectra).astype(complex)
 
@@ -91,14 +93,25 @@ class SoundField:
 def read_frames(audio: Audio, frames: np.ndarray) -> np.ndarray:
     """Return the samples (frames, samples, channels) of the label frames (frames,), at the file's own sample rate."""
     size = audio.rate // FRAMES_PER_SECOND
-    starts = frames * audio.rate // FRAMES_PER_SECOND
-    return np.stack([audio.read(start, start + size, audio.rate) for start in starts.tolist()])
+    # The samples of each channel lie together in memory, which makes the work on them several times as fast.
+    blocks = np.empty((audio.channels, len(frames), size), np.float32).transpose(1, 2, 0)
+    # The frames that lie in one second are read at once, because each read has a fixed cost.
+    numbered_starts = enumerate((frames * audio.rate // FRAMES_PER_SECOND).tolist())
+    for _, group in groupby(numbered_starts, lambda numbered: numbered[1] // audio.rate):
+        starts = dict(group)
+        first = min(starts.values())
+        samples = audio.read(first, max(starts.values()) + size, audio.rate)
+        for number, start in starts.items():
+            blocks[number] = samples[start - first : start - first + size]
+    return blocks
 
 
 def frame_spectra(blocks: np.ndarray) -> np.ndarray:
     """Return the spectra (frames, bins, channels) of label frames (frames, samples, channels). A bin is 10 Hz wide."""
-    window = np.hanning(blocks.shape[1]).astype(np.float32)
-    return np.fft.rfft(blocks * window[:, None], axis=1)
+    size = blocks.shape[1]
+    # NumPy computes in float32, which is faster, only if it also divides by the size. The window makes up for that.
+    window = (size * np.hanning(size)).astype(np.float32)
+    return np.fft.rfft(blocks * window[:, None], axis=1, norm="forward")
 
 
 def channel_powers(covariances: np.ndarray) -> np.ndarray:
@@ -116,8 +129,8 @@ def directness(covariances: np.ndarray) -> np.ndarray:
 
     This is the largest eigenvalue over the sum of all four: 1 for a plane wave, and 0.25 for independent noise.
     """
-    eigenvalues = np.linalg.eigvalsh(covariances).clip(0)
-    return eigenvalues[..., -1] / (eigenvalues.sum(-1) + 1e-30)
+    eigenvalues = hermitian_eigenvalues(covariances).clip(0)
+    return eigenvalues.max(0) / (eigenvalues.sum(0) + 1e-30)
 
 
 def choose_frames(audio: Audio) -> tuple[np.ndarray, np.ndarray]:
@@ -147,9 +160,10 @@ def _clipped_shares(blocks: np.ndarray) -> np.ndarray:
     for channel in range(blocks.shape[2]):
         samples = np.ascontiguousarray(blocks[..., channel])
         for limit in (samples.max(), samples.min()):
-            at_limit = np.count_nonzero(samples == limit, axis=1)
-            if limit == 0 or at_limit.sum() < 10:
+            is_at_limit = samples == limit
+            if limit == 0 or np.count_nonzero(is_at_limit) < 10:
                 continue
+            at_limit = np.count_nonzero(is_at_limit, axis=1)
             # The top of a faint, slow wave is flat too, but such a wave has far more samples just below its top.
             near_limit = np.count_nonzero(samples / limit > 0.98) - at_limit.sum()
             # A square wave, or noise in the last bit, is always at its limit but takes only a few values.
@@ -184,7 +198,7 @@ def _measure_noise(spectra: np.ndarray, cells: np.ndarray) -> _Noise:
     is_quiet = power <= np.quantile(power, _NOISE_QUANTILE, axis=0)
     weights = is_quiet / is_quiet.sum(0)
     noise = np.einsum("fb,fbij->bij", weights, cells)
-    power_by_bin = np.einsum("fb,fbk->bk", weights, (np.abs(spectra) ** 2).sum(-1))
+    power_by_bin = np.einsum("fb,fbkc->bk", weights, np.abs(spectra) ** 2)
     is_broadband = np.quantile(power_by_bin, 0.25, axis=1) > 0.15 * power_by_bin.mean(1)
 
     # A source that never pauses, such as a fan, is in the quiet cells too. It differs from noise by being direct.

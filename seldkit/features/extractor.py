@@ -74,7 +74,7 @@ class Extractor(nn.Module):
     def forward(self, waveform: Tensor) -> Tensor:
         """Return features (batch, plane, frame, bins) for audio (batch, sample, channel), cut as `read` cuts it."""
         # The frames are (channel, batch, frame, fft).
-        frames = waveform.permute(2, 0, 1).contiguous().unfold(-1, self.options.fft, self.options.hop)
+        frames = _contiguous(waveform.permute(2, 0, 1)).unfold(-1, self.options.fft, self.options.hop)
         if waveform.is_cuda:
             features = self._describe_frames((frames * self.window).flatten(1, 2))
         else:
@@ -88,7 +88,7 @@ class Extractor(nn.Module):
 
     def _describe_frames(self, windowed: Tensor) -> Tensor:
         """Return features (plane, frame, bins) for windowed frames of audio (channel, frame, fft)."""
-        real, imaginary = torch.view_as_real(torch.fft.rfft(windowed)).movedim(-1, 0).contiguous()
+        real, imaginary = _contiguous(torch.view_as_real(torch.fft.rfft(windowed)).movedim(-1, 0))
         return self.describe(real, imaginary)
 
     def extract(self, audio: Audio, first: int, frames: int, lock: AbstractContextManager = NO_LOCK) -> Tensor:
@@ -191,6 +191,13 @@ class MelExtractor(Extractor):
     def __init__(self, options: MelOptions, lowest_hz: float = 0.0, highest_hz: float = 0.0) -> None:
         super().__init__(options)
         self.mel = MelFilter(options.rate, options.fft, options.mels, lowest_hz, highest_hz)
+
+
+def _contiguous(tensor: Tensor) -> Tensor:
+    """Return `tensor.contiguous()`. On a CPU, NumPy separates interleaved values more than twice as fast as torch."""
+    if not tensor.is_cpu or tensor.requires_grad or torch.compiler.is_compiling():  # a traced graph cannot hold NumPy
+        return tensor.contiguous()
+    return torch.from_numpy(np.ascontiguousarray(tensor.numpy()))
 
 
 def source_channels(array: str, rotations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

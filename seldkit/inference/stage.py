@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from seldkit.common.files import write_text
+from seldkit.compute.startup import import_torch
 from seldkit.config import Config, dump_config, load_config
 from seldkit.config.loading import parse_overrides
 from seldkit.config.plugins import source_files
@@ -158,6 +159,7 @@ def _config_of_experiment(
 
 def _config_of_file(source: Path, conf: Path | None, overrides: Sequence[str], protocol: int) -> Config:
     """Return the config to decode a model file with."""
+    import_torch()
     from seldkit.models.storage import load_tensors
 
     file = model_file(source)
@@ -213,6 +215,7 @@ def _run_network(path: Path, dump: Dump, options: DecodeOptions, gpus: int | Non
 
     An output has the shape (label frame, class, track, 3 or 4). Its classes are those of the set, not of the model.
     """
+    import_torch()
     from seldkit.compute.device import choose_device
     from seldkit.inference.windows import run_on_set
     from seldkit.models.model import Model
@@ -250,6 +253,7 @@ def _audit(model: TrainedModel, decoding: Decoding, force: bool) -> None:
 
 
 def _new_audit(model: Path, data: DataDir) -> Audit:
+    import_torch()
     from seldkit.models.storage import load_tensors
     from seldkit.models.transfer import ClassMap
 

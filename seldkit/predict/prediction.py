@@ -93,12 +93,17 @@ class Prediction:
     """The files to which `save` last wrote the separated events. The web page of `plot` reads these files."""
 
     @cached_property
-    def events(self) -> list[Event]:
-        """The events, in order of onset. They are made by linking the rows of `frames` over time."""
+    def detections(self) -> list[Detection]:
+        """The `events` without their tags and audio. They are made by linking the rows of `frames` over time."""
         linked = detect(self.frames, self.classes, self.confidence, self.max_gap, self.seconds)
         kept = [event for event in linked if event.offset - event.onset >= self.min_seconds - _ROUNDING_SECONDS]
+        return with_sources(kept)
+
+    @cached_property
+    def events(self) -> list[Event]:
+        """The events, in order of onset."""
         events = []
-        for index, detection in enumerate(with_sources(kept)):
+        for index, detection in enumerate(self.detections):
             values = {attribute.name: getattr(detection, attribute.name) for attribute in fields(detection)}
             values["tags"] = self.tags[index] if self.tags else ()
             event = Event(**values)

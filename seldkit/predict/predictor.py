@@ -2,11 +2,12 @@
 
 import json
 import os
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,19 +20,51 @@ from seldkit.errors import UserError
 from seldkit.events import FRAMES_PER_SECOND, Events
 from seldkit.geometry import tells_elevation
 from seldkit.inference.averaging import ensemble_mean
+from seldkit.inference.batches import frames_per_batch
 from seldkit.inference.folding import for_inference
-from seldkit.inference.windows import run_on_audio
+from seldkit.inference.windows import audio_excerpt, run_together
+from seldkit.inference.workers import count_workers, map_in_threads
 from seldkit.io.audio import Audio
+from seldkit.io.conventions import Convention
 from seldkit.io.recordings import stated_convention
 from seldkit.microphones import array_name, kind_of
 from seldkit.models.model import Model
+from seldkit.predict.file_groups import map_over_files
 from seldkit.predict.prediction import Prediction, Recording, check_separable
-from seldkit.predict.tagging import load_tagger
+from seldkit.predict.tagging import Tagger, load_tagger
 from seldkit.report.recording.detections import MAX_GAP
 from seldkit.targets.multi_accdoa import decode
 
 # To save memory, the outputs are decoded in chunks of this many label frames. This does not change the result.
 _CHUNK_FRAMES = 300 * FRAMES_PER_SECOND
+_FEWEST_CHUNKS_PER_WORKER = 4
+
+
+class _Request(NamedTuple):
+    """The keyword arguments of `Predictor.predict`, which explains them."""
+
+    array: StrPath | ArrayLike | None = None
+    order: str | None = None
+    normalization: str | None = None
+    tracks: str | None = None
+    check: bool = True
+    max_gap: float = MAX_GAP
+    min_seconds: float = 0.0
+    tags: bool = False
+    tagger: StrPath | None = None
+
+
+class _Input(NamedTuple):
+    """A recording that is open, and has passed the check of its format."""
+
+    recording: Recording
+    readers: list[Audio]
+    """One reader for each model, because each model reads the recording in its own format."""
+    tagger: Tagger | None
+
+
+_Rows = tuple[Events, np.ndarray]
+"""A row for each source in each label frame, and the confidence (rows,) of each row."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,73 +138,163 @@ class Predictor:
             tagger: Another tagger to use: a .tflite file, or the name or folder of a Hugging Face audio classifier.
         """
         source = Path(audio) if isinstance(audio, str | os.PathLike) else np.asarray(audio)
-        file = source if isinstance(source, Path) else None
-        convention = stated_convention(
-            file, self.array, array=_array_text(array), order=order, normalization=normalization, tracks=tracks
-        )
-        if rate is None:
-            rate = self.models[0].config.features.rate
-        recording = Recording(source, rate, convention)
+        request = _Request(array, order, normalization, tracks, check, max_gap, min_seconds, tags, tagger)
+        with self._open(source, rate, request) as opened:
+            rows = self._decode_in_chunks(opened)
+        return self._prediction(opened, rows, request)
 
-        loaded_tagger = None
-        if tags or tagger:  # A tagger that cannot be used should fail before the long work.
-            check_separable(convention.array)
-            loaded_tagger = load_tagger(os.fspath(tagger) if tagger else None)
+    def predict_files(
+        self, files: Iterable[StrPath], *, processes: bool = False, **options: Any
+    ) -> Generator[Prediction | UserError, None, None]:
+        """Yield the prediction for each audio file, in order. A bad file gives its error, and does not stop the others.
 
-        with ExitStack() as stack:
-            path = stack.enter_context(recording.file())
-            # Each model reads the recording in its own format.
-            readers = [stack.enter_context(Audio(path, convention, model.extractor.array)) for model in self.models]
-            horizontal = check_recording(readers[0]) if check else readers[0].is_horizontal
-            frames, confidence = self._decode(readers)
-        frames = frames.as_told_by(convention.array)
-        if horizontal or not tells_elevation(convention.array):
-            frames = replace(frames, elevation=np.zeros(len(frames)))
-            recording = recording._replace(horizontal=True)
+        This is faster than calling `predict` for each file, because short files share batches and run in parallel.
 
-        prediction = Prediction(
-            recording=recording,
-            seconds=readers[0].seconds,
-            classes=self.classes,
-            frames=frames,
-            confidence=confidence,
-            has_distance=self.has_distance,
-            max_gap=max_gap,
-            min_seconds=min_seconds,
-            rate=readers[0].rate,
-        )
-        return prediction.tagged(loaded_tagger) if loaded_tagger else prediction
+        Args:
+            files: The audio files.
+            processes: Whether to use forked processes instead of threads, which is faster. This applies only on Linux,
+                with the models on the CPU, and without tags.
+            options: The keyword arguments of `predict`, which apply to every file.
+        """
+        request = _Request(**options)
+        paths = [Path(file) for file in files]
+        seconds_per_batch = max(map(frames_per_batch, self.models)) / FRAMES_PER_SECOND
+        may_fork = processes and not (request.tags or request.tagger)  # a tagger's threads would not survive a fork
+        work = partial(self._predict_group, request)
+        return map_over_files(work, paths, seconds_per_batch, len(self.models), self.models[0].device, may_fork)
 
     @cached_property
     def _fast_models(self) -> list[Model]:
         """The models with their networks prepared for inference, which gives the same outputs in less time."""
         return [replace(model, network=for_inference(model.network)) for model in self.models]
 
-    def _decode(self, readers: Sequence[Audio]) -> tuple[Events, np.ndarray]:
-        """Return a row for each source in each label frame of the recording, and the confidence (rows,) of each."""
-        frames = range(readers[0].label_frames)
+    def _predict_group(self, request: _Request, files: list[Path]) -> list[Prediction | UserError]:
+        """Return the prediction or the error for each of a few files, whose windows share batches."""
+        results: dict[int, Prediction | UserError] = {}
+        with ExitStack() as stack:
+            inputs = {}
+            for index, file in enumerate(files):
+                try:
+                    inputs[index] = stack.enter_context(self._open(file, None, request))
+                except UserError as error:
+                    results[index] = error
+
+            decoded = {}
+            if len(inputs) > 1:
+                # If a file turns out to be damaged, each file is decoded alone below, so that only that one fails.
+                with suppress(UserError):
+                    decoded = dict(zip(inputs, self._decode_together(list(inputs.values()))))
+            for index, opened in inputs.items():
+                try:
+                    prediction = self._prediction(opened, decoded.get(index) or self._decode_in_chunks(opened), request)
+                    prediction.detections  # noqa: B018 (link the events here, where the groups run in parallel)
+                    results[index] = prediction
+                except UserError as error:
+                    results[index] = error
+        return [results[index] for index in range(len(files))]
+
+    @contextmanager
+    def _open(self, source: Path | np.ndarray, rate: int | None, request: _Request) -> Iterator[_Input]:
+        """Open a file or samples in memory, and check the format of the audio."""
+        convention = stated_convention(
+            source if isinstance(source, Path) else None,
+            self.array,
+            array=_array_text(request.array),
+            order=request.order,
+            normalization=request.normalization,
+            tracks=request.tracks,
+        )
+        recording = Recording(source, self.models[0].config.features.rate if rate is None else rate, convention)
+        tagger = None
+        if request.tags or request.tagger:  # A tagger that cannot be used should fail before the long work.
+            check_separable(convention.array)
+            tagger = load_tagger(os.fspath(request.tagger) if request.tagger else None)
+
+        with recording.file() as path, self._readers(path, convention) as readers:
+            horizontal = check_recording(readers[0]) if request.check else readers[0].is_horizontal
+            horizontal = horizontal or not tells_elevation(convention.array)
+            yield _Input(recording._replace(horizontal=horizontal), readers, tagger)
+
+    @contextmanager
+    def _readers(self, path: Path, convention: Convention) -> Iterator[list[Audio]]:
+        """Open a file once for each model."""
+        with ExitStack() as stack:
+            yield [stack.enter_context(Audio(path, convention, model.extractor.array)) for model in self.models]
+
+    def _prediction(self, opened: _Input, rows: _Rows, request: _Request) -> Prediction:
+        frames, confidence = rows
+        frames = frames.as_told_by(opened.recording.convention.array)
+        if opened.recording.horizontal:
+            frames = replace(frames, elevation=np.zeros(len(frames)))
+        prediction = Prediction(
+            recording=opened.recording,
+            seconds=opened.readers[0].seconds,
+            classes=self.classes,
+            frames=frames,
+            confidence=confidence,
+            has_distance=self.has_distance,
+            max_gap=request.max_gap,
+            min_seconds=request.min_seconds,
+            rate=opened.readers[0].rate,
+        )
+        return prediction.tagged(opened.tagger) if opened.tagger else prediction
+
+    def _decode_together(self, inputs: Sequence[_Input]) -> list[_Rows]:
+        """Return the rows of each of several short recordings."""
+        return [self._rows(output) for output in self._run_together([opened.readers for opened in inputs])]
+
+    def _decode_in_chunks(self, opened: _Input) -> _Rows:
+        """Return the rows of one recording of any length."""
+        path = opened.readers[0].path
+        frames = range(opened.readers[0].label_frames)
+        chunks = [frames[first : first + _CHUNK_FRAMES] for first in frames[::_CHUNK_FRAMES]]
+
+        def decode_chunk(chunk: range) -> _Rows:
+            with self._readers(path, opened.recording.convention) as readers:  # threads cannot share an open file
+                events, confidence = self._rows(self._run_models(readers, chunk))
+            return events.shifted(chunk.start), confidence
+
+        # Many chunks run in parallel. A few would leave cores idle, so then the batches of each chunk run in parallel.
+        workers = count_workers(self.models[0].device)
+        if len(chunks) < _FEWEST_CHUNKS_PER_WORKER * workers:
+            workers = 1
         decoded = []
-        confidences = []
-        with progress(total=len(frames), desc=readers[0].path.name, unit="frame", delay=1) as bar:
-            for first in frames[::_CHUNK_FRAMES]:
-                output = self._run_models(readers, frames[first : first + _CHUNK_FRAMES])
-                rows = decode(output, self.thresholds, self.options.merge_degrees)
-                decoded.append(rows.shifted(first))
-                confidences.append(_confidence(output, rows, self.options.merge_degrees))
-                bar.update(len(output))
-        return Events.join(decoded), np.concatenate(confidences)
+        with (
+            closing(map_in_threads(decode_chunk, chunks, workers)) as results,
+            progress(total=len(frames), desc=path.name, unit="frame", delay=1) as bar,
+        ):
+            for chunk, rows in zip(chunks, results):
+                decoded.append(rows)
+                bar.update(len(chunk))
+        events, confidences = zip(*decoded)
+        return Events.join(events), np.concatenate(confidences)
+
+    def _rows(self, output: np.ndarray) -> _Rows:
+        """Decode a multi-ACCDOA output (frame, class, track, value)."""
+        events = decode(output, self.thresholds, self.options.merge_degrees)
+        return events, _confidence(output, events, self.options.merge_degrees)
 
     def _run_models(self, readers: Sequence[Audio], frames: range) -> np.ndarray:
         """Return the mean output of the models for these label frames, as multi-ACCDOA (frame, class, track, value)."""
-        outputs = [
-            run_on_audio(model, audio, model.config.decode, frames) for model, audio in zip(self._fast_models, readers)
-        ]
-        if not all(np.isfinite(output).all() for output in outputs):
-            raise UserError(
-                f"{readers[0].path}: the model's output is not finite (NaN or Inf); "
-                "check that the samples lie between -1 and 1"
-            )
-        return outputs[0] if len(outputs) == 1 else ensemble_mean(outputs, self.options, self.errors)
+        return self._run_together([readers], frames)[0]
+
+    def _run_together(self, recordings: Sequence[Sequence[Audio]], frames: range | None = None) -> list[np.ndarray]:
+        """Do the work of `_run_models` for several recordings, each given by its readers. The default is all frames."""
+        by_model = []
+        for model, audios in zip(self._fast_models, zip(*recordings)):
+            excerpts = [audio_excerpt(model, audio, frames) for audio in audios]
+            by_model.append(dict(run_together(model, excerpts, model.config.decode)))
+
+        means = []
+        for index, readers in enumerate(recordings):
+            outputs = [of_model[index] for of_model in by_model]
+            if not all(np.isfinite(output).all() for output in outputs):
+                raise UserError(
+                    f"{readers[0].path}: the model's output is not finite (NaN or Inf); "
+                    "check that the samples lie between -1 and 1"
+                )
+            means.append(outputs[0] if len(outputs) == 1 else ensemble_mean(outputs, self.options, self.errors))
+        return means
 
 
 def _array_text(array: StrPath | ArrayLike | None) -> str:

@@ -55,8 +55,7 @@ def digests_of(paths: Iterable[Path | str], statuses: dict[str, str] | None = No
             seen[path] = _look_up(path)
 
     unread = [path for path in texts if seen[path][0] is None]
-    for path in progress(unread, desc="reading", unit="file", delay=1) if len(unread) > _MANY_FILES else unread:
-        digest = _read_digest(path)
+    for path, digest in _read_digests(unread):
         status = seen[path][1]
         seen[path] = digest, status
         if status:
@@ -130,6 +129,17 @@ def _look_up(path: str) -> tuple[str | None, str]:
         return None, ""  # the file has just changed, and another edit right now might not change its dates
     status = f"{facts.st_ino:x} {facts.st_size:x} {facts.st_mtime_ns:x} {facts.st_ctime_ns:x}"
     return known_digests.get(status), status
+
+
+def _read_digests(paths: list[str]) -> Iterable[tuple[str, str]]:
+    """Return each path with its digest. Long work shows a progress bar."""
+    if len(paths) > 1 and not is_small_kind(paths[0]):  # for small files, threads would only wait for each other
+        from seldkit.compute.parallel import map_over_reads  # imported late, as a skipped step reads no audio
+
+        digests = map_over_reads(_read_digest, paths)
+    else:
+        digests = map(_read_digest, paths)
+    return zip(progress(paths, desc="reading", unit="file", delay=1) if len(paths) > _MANY_FILES else paths, digests)
 
 
 def _read_digest(path: str) -> str:
