@@ -19,7 +19,7 @@ from benchmarks.common import (
     write_data_dir,
     write_recordings,
 )
-from benchmarks.predict import time_predict
+from benchmarks.predict import save_untrained, time_predict
 from seldkit.config.loading import SHIPPED_SYSTEMS
 
 
@@ -86,7 +86,7 @@ def measure_growth(bench: Bench) -> Iterator[Row]:
 
 def _run_stages(folder: Path, files: int, minutes: int) -> dict[str, TimedProcess]:
     """Write a corpus of `files` recordings of `minutes` each, and run SELDnet through every stage on it."""
-    audio = write_recordings(folder / "audio", files, minutes)
+    audio = write_recordings(folder / "audio", files, 60 * minutes)
     # One source is always active. It moves by one degree a frame, and changes its class every three seconds.
     labels = folder / "labels.csv"
     labels.write_text("".join(f"{frame},{frame // 30 % 13},0,{frame % 180},0\n" for frame in range(600 * minutes)))
@@ -99,5 +99,5 @@ def _run_stages(folder: Path, files: int, minutes: int) -> dict[str, TimedProces
         "An epoch": run_seldkit("train", *conf, "--train.epochs=1", "--ngpu=0", "--train", data, dump, experiment),
         "Decode": run_seldkit("decode", "--ngpu=0", data, dump, experiment),
         "Report": run_seldkit("report", "--protocol", 2023, data, experiment),
-        "Predict": time_predict("seldnet", folder / "audio", write_recordings(folder / "sample", 1)[0], folder),
+        "Predict": time_predict(save_untrained("seldnet", folder), folder / "audio"),
     }

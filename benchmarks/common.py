@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -127,15 +128,16 @@ def noise() -> np.ndarray:
     return (rng.standard_normal((60 * RATE, 4)) * levels / 20).astype(np.float32)
 
 
-def write_recordings(folder: Path, count: int, minutes: int = 1) -> list[Path]:
-    """Write 16-bit WAV files of noise and return their paths. No implementation's speed depends on the content."""
+def write_recordings(folder: Path, count: int, seconds: int = 60) -> list[Path]:
+    """Write 16-bit WAV files of noise and return their paths. Together, they repeat one minute of it."""
     folder.mkdir(parents=True)
     paths = [folder / f"mix{index}.wav" for index in range(count)]
-    one_minute = (noise() * 2**15).astype(np.int16)
+    noise_seconds = cycle((noise() * 2**15).astype(np.int16).reshape(60, RATE, 4))
+    file_format = "WAV" if seconds * RATE * 4 * 2 < 2**31 else "RF64"  # RF64 is WAV without a limit on the size
     for path in paths:
-        with soundfile.SoundFile(path, "w", RATE, 4, "PCM_16") as file:
-            for _ in range(minutes):
-                file.write(one_minute)
+        with soundfile.SoundFile(path, "w", RATE, 4, "PCM_16", format=file_format) as file:
+            for second in islice(noise_seconds, seconds):
+                file.write(second)
     return paths
 
 

@@ -1,12 +1,14 @@
 """Time feature extraction.
 
-The baseline's features are timed from the WAV files to the disk, with each implementation in its own process.
+GCC-PHAT and SALSA-Lite are timed from the WAV files to the disk, with each implementation in its own process. So are the
+baseline's features, but in the part "hours" of predict.py, because they share a long run of the official code with it.
 DCMA's features are timed in memory, on one thread, against librosa.
 """
 
 import shutil
 import timeit
 from collections.abc import Iterator
+from pathlib import Path
 
 import librosa
 import torch
@@ -18,6 +20,7 @@ from benchmarks.common import (
     RATE,
     Bench,
     Row,
+    TimedProcess,
     noise,
     run_python,
     run_seldkit,
@@ -42,22 +45,26 @@ extractor.extract_all_feature()
 def measure(bench: Bench) -> Iterator[Row]:
     """Yield a row for each kind of features."""
     yield _measure_dcma()  # This comes first, because it also fills the caches of librosa and seldkit.
-    yield _measure_dump(bench, "Baseline features", "seldnet", minutes=600, goal=9)
     yield _measure_dump(bench, "GCC-PHAT", "seldnet_gcc", minutes=60, goal=5)
     yield _measure_dump(bench, "SALSA-Lite", "seldnet_salsa_lite", minutes=60, goal=5)
 
 
-def _measure_dump(bench: Bench, title: str, system: str, minutes: int, goal: float) -> Row:
-    """Time `seldkit dump` and the other implementation on the features of one shipped config."""
+def time_dump(system: str, audio: list[Path], folder: Path) -> TimedProcess:
+    """Time `seldkit dump` with a shipped config. It writes `folder`/data and `folder`/dump."""
     conf = SHIPPED_SYSTEMS / f"{system}.yaml"
     options = load_config(conf).features
     build_extractor(options)  # This caches the filter bank before the timing starts.
+    return run_seldkit("dump", "--conf", conf, write_data_dir(folder / "data", audio, options.array), folder / "dump")
+
+
+def _measure_dump(bench: Bench, title: str, system: str, minutes: int, goal: float) -> Row:
+    """Time `seldkit dump` and the other implementation on the features of one shipped config."""
+    options = load_config(SHIPPED_SYSTEMS / f"{system}.yaml").features
     folder = bench.scratch / system
     audio = write_recordings(folder / f"{options.array}_dev/dev-train", bench.scaled(minutes))
-    data = write_data_dir(folder / "data", audio, options.array)
 
-    ours = run_seldkit("dump", "--conf", conf, data, folder / "ours")
-    shutil.rmtree(folder / "ours")
+    ours = time_dump(system, audio, folder)
+    shutil.rmtree(folder / "dump")
     if bench.peer:
         script = OFFICIAL_SETUP + OFFICIAL_EXTRACT
         rival = run_python("-c", script, folder, folder / "theirs", options.array, options.name, cwd=bench.peer)

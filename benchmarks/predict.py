@@ -1,9 +1,15 @@
-"""Time inference: first whole processes that start from WAV files, and then the networks alone.
+"""Time inference. These are the parts "hours", "batching" and "predict".
 
-seldkit's process ends with the CSV files written, while the other implementation stops at the network's output.
-The networks are untrained. Their thresholds are set so that about two classes are active at a time.
+Whole processes are timed, with their start-up, and with the WAV files in the page cache. seldkit's process ends with
+the CSV files written, while the other implementation stops at the output of its network, which is always SELDnet. It
+always gets files of a minute, because it holds a whole recording in memory.
+
+The audio is noise, and the networks are untrained. Their thresholds are set so that about two classes are active at a
+time.
 """
 
+import shutil
+import time
 import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -19,13 +25,14 @@ from benchmarks.common import (
     Bench,
     Row,
     TimedProcess,
+    duration,
     run_python,
     run_seldkit,
     speedup_row,
     untrained_model,
     write_recordings,
 )
-from benchmarks.features import OFFICIAL_EXTRACT
+from benchmarks.features import OFFICIAL_EXTRACT, time_dump
 from seldkit.compute.device import choose_device
 from seldkit.inference.windows import run_on_audio, run_windows
 from seldkit.io.audio import Audio
@@ -36,6 +43,9 @@ _OFFICIAL_NETWORK = """
 import torch, seldnet_model
 network = seldnet_model.SeldModel((12, 7, 250, 64), (12, 50, 117), settings).eval()
 torch.set_grad_enabled(False)
+"""
+_OFFICIAL_CLOCK = """
+print(time.time())
 """
 _OFFICIAL_PREDICT = """
 for entry in os.scandir(extractor.get_unnormalized_feat_dir()):
@@ -49,37 +59,106 @@ _LABEL_FRAMES = 600  # in one minute
 _FRAMES_PER_LABEL = 5
 
 
-def measure(bench: Bench) -> Iterator[Row]:
-    """Yield the rows for SELDnet and SteerNet, each against the other implementation's SELDnet."""
+def measure_hours(bench: Bench) -> Iterator[Row]:
+    """Time the baseline's features, and the default system from WAV to CSV, on ten hours of audio."""
     scratch = bench.scratch
-    minutes = bench.scaled(60)
-    short_files = write_recordings(scratch / "foa_dev/dev-test", minutes)
-    (long_file,) = write_recordings(scratch / "long", 1, minutes)
-    folder = short_files[0].parent
-    if bench.peer:
-        script = OFFICIAL_SETUP + OFFICIAL_EXTRACT + _OFFICIAL_NETWORK + _OFFICIAL_PREDICT
-        rival = run_python("-c", script, scratch, scratch / "theirs", "foa", "logmel_iv", cwd=bench.peer)
-    else:
-        rival = run_python("-m", "benchmarks.plain", "logmel_iv", folder, scratch / "theirs", "--predict")
+    minutes = bench.scaled(600)
+    audio = write_recordings(scratch / "foa_dev/dev-test", minutes)
+    rival_features, rival_predict = _time_rival(bench)
+    ours = time_dump("seldnet", audio, scratch)
+    shutil.rmtree(scratch / "dump")
+    yield speedup_row(f"Baseline features of {minutes} minutes", ours.seconds, bench.rival, rival_features, goal=12)
+    yield from _measure_wav_to_csv(bench, "steernet", audio, rival_predict, goal=8)
 
-    inputs = {f"{minutes} files of a minute": folder, f"one file of {minutes} minutes": long_file}
-    for system in ("seldnet", "steernet"):
-        for name, audio in inputs.items():
-            ours = time_predict(system, audio, short_files[0], scratch)
-            yield speedup_row(f"WAV to CSV, `{system}`, {name}", ours.seconds, bench.rival, rival.seconds, goal=4)
+
+def measure_batching(bench: Bench) -> Iterator[Row]:
+    """Time `seldkit decode` and `seldkit predict` on 3,000 clips of 5 s, against one file of the same total length."""
+    clips = bench.scaled(3000)
+    folders = [bench.scratch / "clips", bench.scratch / "long"]
+    for folder, count in zip(folders, (clips, 1)):
+        # Both systems have the baseline's features.
+        time_dump("seldnet", write_recordings(folder / "audio", count, clips * 5 // count), folder)
+
+    for system in ("steernet", "seldnet"):
+        model = save_untrained(system, bench.scratch)
+        times = {
+            "decode": [_time_decode(model, folder).seconds for folder in folders],
+            "predict": [time_predict(model, folder / "audio").seconds for folder in folders],
+        }
+        for command, (on_clips, on_one_file) in times.items():
+            work = f"`seldkit {command}`, `{system}`, {clips:,} clips of 5 s"
+            ratio = f"{on_clips / on_one_file:.2f} times as long"
+            yield Row(work, duration(on_clips), f"{duration(on_one_file)}, one file", ratio, "at most 1.2")
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    """Time SELDnet from WAV to CSV on an hour of audio, and then the networks of SELDnet and SteerNet alone."""
+    audio = write_recordings(bench.scratch / "foa_dev/dev-test", bench.scaled(60))
+    _, rival_seconds = _time_rival(bench)
+    yield from _measure_wav_to_csv(bench, "seldnet", audio, rival_seconds, goal=4)
     yield from _measure_networks(bench)
 
 
-def time_predict(system: str, audio: Path, sample: Path, scratch: Path) -> TimedProcess:
-    """Time `seldkit predict` on a file or folder. `sample` is a minute of that audio, which sets the threshold."""
+def save_untrained(system: str, folder: Path) -> Path:
+    """Save an untrained model of a shipped config in `folder`, with a threshold that suits the noise."""
     model = untrained_model(system)
-    model.save(scratch / "model.pt")
+    (sample,) = write_recordings(folder / system, 1)
     with Audio(sample, array="foa") as recording:
         vectors = run_on_audio(model, recording, model.config.decode)
     activity = np.linalg.norm(vectors, axis=-1).max(-1)  # (frames, classes)
-    threshold = np.quantile(activity, 1 - 2 / len(CLASSES))
-    options = ["--decode.threshold", threshold, "--ngpu", 0, "--force", "--out", scratch / "events"]
-    return run_seldkit("predict", scratch / "model.pt", audio, *options)
+    options = replace(model.config.decode, threshold=float(np.quantile(activity, 1 - 2 / len(CLASSES))))
+    path = folder / system / "model.pt"
+    replace(model, config=replace(model.config, decode=options)).save(path)
+    return path
+
+
+def time_predict(model: Path, audio: Path) -> TimedProcess:
+    """Time `seldkit predict` on a file or folder."""
+    process = run_seldkit("predict", model, audio, "--ngpu", 0, "--out", model.parent / "events")
+    shutil.rmtree(model.parent / "events")
+    return process
+
+
+def _time_decode(model: Path, folder: Path) -> TimedProcess:
+    """Time `seldkit decode` on the set that `time_dump` left in `folder`."""
+    process = run_seldkit("decode", folder / "data", folder / "dump", model, "--ngpu", 0, "--out", folder / "exp")
+    shutil.rmtree(folder / "exp")
+    return process
+
+
+def _time_rival(bench: Bench) -> tuple[float, float]:
+    """Return the seconds until the other implementation has stored the features, and until its network has run.
+
+    The official code stores all features before it imports torch, so one run gives both times.
+    """
+    output = bench.scratch / "theirs"
+    if bench.peer:
+        script = OFFICIAL_SETUP + OFFICIAL_EXTRACT + _OFFICIAL_CLOCK + _OFFICIAL_NETWORK + _OFFICIAL_PREDICT
+        whole = run_python("-c", script, bench.scratch, output, "foa", "logmel_iv", cwd=bench.peer)
+        feature_seconds = whole.seconds - (time.time() - whole.last_number())
+    else:
+        command = ["-m", "benchmarks.plain", "logmel_iv", bench.scratch / "foa_dev/dev-test", output]
+        feature_seconds = run_python(*command).seconds
+        shutil.rmtree(output)
+        whole = run_python(*command, "--predict")
+    shutil.rmtree(output, ignore_errors=True)
+    return feature_seconds, whole.seconds
+
+
+def _measure_wav_to_csv(
+    bench: Bench, system: str, audio: list[Path], rival_seconds: float, goal: float
+) -> Iterator[Row]:
+    """Time `seldkit predict` on these files of a minute, and then on one file of the same total length."""
+    model = save_untrained(system, bench.scratch)
+    minutes = len(audio)
+    work = f"WAV to CSV, `{system}`"
+    ours = time_predict(model, audio[0].parent)
+    yield speedup_row(f"{work}, {minutes} files of a minute", ours.seconds, bench.rival, rival_seconds, goal)
+
+    shutil.rmtree(audio[0].parent)
+    (long_file,) = write_recordings(bench.scratch / "long", 1, 60 * minutes)
+    ours = time_predict(model, long_file)
+    yield speedup_row(f"{work}, one file of {minutes} minutes", ours.seconds, bench.rival, rival_seconds, goal)
 
 
 def _measure_networks(bench: Bench) -> Iterator[Row]:

@@ -13,6 +13,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import torch
 
+from seldkit.compute.device import choose_device
 from seldkit.compute.parallel import advance, run_jobs, split_by_size
 from seldkit.corpus.dump import DESCRIPTION, Dump
 from seldkit.errors import UserError
@@ -78,6 +79,7 @@ def _write_tables(folder: Path, recordings: dict[str, _DumpedRecording]) -> None
 def _write_ark(dump: Dump, scratch: Path, job: tuple[int, list[str]]) -> dict[str, _DumpedRecording]:
     """Write the archive of one job, which is given as its number and the names of its recordings."""
     torch.set_num_threads(1)
+    choose_device(0)  # for its settings of the memory allocator
     number, names = job
     extractor = build_extractor(dump.options)
     final_path = dump.folder.absolute() / f"feats.{number}.ark"
@@ -85,6 +87,7 @@ def _write_ark(dump: Dump, scratch: Path, job: tuple[int, list[str]]) -> dict[st
         return {name: _write_recording(ark, final_path, name, dump, extractor) for name in names}
 
 
+@torch.inference_mode()
 def _write_recording(ark: BinaryIO, final_path: Path, name: str, dump: Dump, extractor: Extractor) -> _DumpedRecording:
     """Append one recording's features to `ark`. The entries for feats.scp name the archive by its `final_path`."""
     columns = extractor.planes * extractor.bins

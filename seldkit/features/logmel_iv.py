@@ -59,7 +59,8 @@ class LogmelIv(IntensityExtractor):
         """Return features (7, frame, mels) for the two parts of the STFT, each (4, frame, fft / 2 + 1)."""
         power = power_spectrum(real, imaginary)
         # The energy is |W|^2 + (|Y|^2 + |Z|^2 + |X|^2) / 3 + 1e-8, which is the official baseline's formula.
-        energy = torch.add(power[0], power[1:].sum(0), alpha=1 / 3).add_(1e-8)
+        w, y, z, x = power.unbind()
+        energy = torch.add(w, (y + z).add_(x), alpha=1 / 3).add_(1e-8)
         intensity = active_intensity(real, imaginary).div_(energy)
         return torch.cat([decibels(self.mel(power)), self.mel(intensity)])
 

@@ -275,9 +275,9 @@ def _run_job(
     for rotation in rotations:
         features = {recording: next(rotated) for recording, rotated in rotated_features.items()}
         by_batch = [network(torch.cat([cut(features, window) for window in batch])) for batch in batches]
-        output = network.format.to_multi_accdoa(torch.cat(by_batch)).contiguous().cpu().numpy()
-        vectors = output.reshape(-1, output.shape[-1])[:, :3]  # a view; one large product is faster than many small ones
-        vectors[:] = vectors @ rotation  # on row vectors, this is the inverse rotation
+        output = network.format.to_multi_accdoa(torch.cat(by_batch)).cpu().numpy()
+        if len(rotations) > 1:
+            output[..., :3] = output[..., :3] @ rotation  # on row vectors, this is the inverse rotation
         if model.extractor.array == "stereo":
             fold_for_stereo(output)
         outputs.append(output)
