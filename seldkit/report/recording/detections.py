@@ -9,6 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ import numpy as np
 from seldkit.corpus.framing import frames_of
 from seldkit.events import FRAMES_PER_SECOND, Events
 from seldkit.geometry import to_angles, to_vectors
-from seldkit.report.recording.linking import link
+from seldkit.report.recording.linking import Vector, link
 
 MAX_GAP = 0.3
 """The default for the longest pause within one event, in seconds."""
@@ -141,17 +142,18 @@ class _Source:
     """What `with_sources` knows about one source so far."""
 
     number: int
-    direction: np.ndarray
-    """The sum (3,) of the unit vectors of the source's events, each weighted by the event's duration.
+    direction: Vector
+    """The sum of the unit vectors of the source's events, each weighted by the event's duration.
 
     After an event in which the source moved, the sum starts again from that event's last direction.
     """
     offset: float = 0.0
     """The end of its latest event, in seconds."""
 
-    def best_cosine(self, vectors: np.ndarray) -> float:
-        """Return the cosine of the angle to the nearest of these unit vectors (count, 3)."""
-        return float((vectors @ self.direction).max() / np.linalg.norm(self.direction))
+    def cosine(self, vector: Vector) -> float:
+        """Return the cosine of the angle to a unit vector."""
+        x, y, z = self.direction
+        return (x * vector[0] + y * vector[1] + z * vector[2]) / (math.hypot(x, y, z) or 1)
 
 
 def with_sources(events: Sequence[Detection]) -> list[Detection]:
@@ -163,24 +165,29 @@ def with_sources(events: Sequence[Detection]) -> list[Detection]:
     sources_of_class: dict[str, list[_Source]] = defaultdict(list)
     source_count = 0
     numbered = []
-    for event in events:
-        mean = to_vectors(event.azimuth, event.elevation)
-        first, last = event.directions_at(np.array([event.onset, event.offset]))
-        # The estimated direction varies even for a static source, so only a large change counts as a move.
-        has_moved = first @ last < _SAME_SOURCE_COSINE
-        directions = np.stack([first, mean]) if has_moved else mean[None]
+    # The loop works on lists, because NumPy is slow for single vectors.
+    means = to_vectors([event.azimuth for event in events], [event.elevation for event in events]).tolist()
+    for event, mean in zip(events, means):
+        has_moved = False
+        if event.trajectory:
+            first, last = event.directions_at(np.array([event.onset, event.offset]))
+            # The estimated direction varies even for a static source, so only a large change counts as a move.
+            has_moved = first @ last < _SAME_SOURCE_COSINE
+        directions = [first.tolist(), mean] if has_moved else [mean]
 
         silent = [source for source in sources_of_class[event.name] if source.offset <= event.onset]
-        source = max(silent, key=lambda source: source.best_cosine(directions), default=None)
-        if source is None or source.best_cosine(directions) < _SAME_SOURCE_COSINE:
+        cosines = [(source.cosine(vector), source) for source in silent for vector in directions]
+        cosine, source = max(cosines, key=itemgetter(0), default=(-1.0, None))
+        if source is None or cosine < _SAME_SOURCE_COSINE:
             source_count += 1
-            source = _Source(source_count, np.zeros(3))
+            source = _Source(source_count, [0.0, 0.0, 0.0])
             sources_of_class[event.name].append(source)
 
         if has_moved:
-            source.direction = last
+            source.direction = last.tolist()
         else:
-            source.direction = source.direction + mean * (event.offset - event.onset)
+            seconds = event.offset - event.onset
+            source.direction = [old + new * seconds for old, new in zip(source.direction, mean)]
         source.offset = event.offset
         numbered.append(replace(event, source=source.number))
     return numbered

@@ -35,9 +35,11 @@ class _Track:
         return self.direction[0] * vector[0] + self.direction[1] * vector[1] + self.direction[2] * vector[2]
 
     def update(self, frame: int, vector: Vector) -> None:
-        smoothed = [_SMOOTHING * old + (1 - _SMOOTHING) * new for old, new in zip(self.direction, vector)]
-        length = math.hypot(*smoothed)
-        self.direction = [value / length for value in smoothed]
+        x = _SMOOTHING * self.direction[0] + (1 - _SMOOTHING) * vector[0]
+        y = _SMOOTHING * self.direction[1] + (1 - _SMOOTHING) * vector[1]
+        z = _SMOOTHING * self.direction[2] + (1 - _SMOOTHING) * vector[2]
+        length = math.hypot(x, y, z)
+        self.direction = [x / length, y / length, z / length]
         self.last_frame = frame
 
 
@@ -78,6 +80,8 @@ def _track_one_class(rows: Iterable[tuple[int, Vector]], gap: int, new_numbers: 
 
 def _assign(tracks: list[_Track], vectors: list[Vector]) -> dict[int, _Track]:
     """Return the track that each vector continues, by the vector's index. The closest pairs are assigned first."""
+    if len(tracks) == len(vectors) == 1:  # the usual case needs no sorting
+        return {0: tracks[0]} if tracks[0].cosine(vectors[0]) > _MAX_STEP_COSINE else {}
     pairs = [(track.cosine(vector), index, track) for index, vector in enumerate(vectors) for track in tracks]
     assigned: dict[int, _Track] = {}
     for cosine, index, track in sorted(pairs, key=itemgetter(0), reverse=True):
