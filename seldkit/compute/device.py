@@ -21,6 +21,7 @@ _MIN_DRIVER = {"12": 525, "13": 580}
 _CPU_ADVICE = "--ngpu 0, or device='cpu' in Python, runs on the CPU"
 # These are parameters of mallopt, from glibc's malloc.h.
 _M_TRIM_THRESHOLD = -1
+_M_TOP_PAD = -2
 _M_MMAP_MAX = -4
 
 
@@ -80,6 +81,7 @@ def _keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
         mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TOP_PAD, 2**26)  # other threads have heaps of this size, which would be given back when empty
 
 
 def _require_compatible_driver() -> None:
