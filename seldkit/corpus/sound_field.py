@@ -143,8 +143,8 @@ def choose_frames(audio: Audio) -> tuple[np.ndarray, np.ndarray]:
     seconds = _spread_evenly(whole_frames // FRAMES_PER_SECOND, _SCANNED_SECONDS)
     powers = []
     for start in (seconds * audio.rate).tolist():
-        blocks = audio.read(start, start + FRAMES_PER_SECOND * size, audio.rate).reshape(FRAMES_PER_SECOND, -1)
-        powers.append(np.einsum("fs,fs->f", blocks, blocks))
+        blocks = audio.read(start, start + FRAMES_PER_SECOND * size, audio.rate).reshape(FRAMES_PER_SECOND, size, -1)
+        powers.append(np.einsum("fsc,fsc->f", blocks, blocks))
     scanned = (seconds[:, None] * FRAMES_PER_SECOND + np.arange(FRAMES_PER_SECOND)).ravel()
     return spread, scanned[np.argsort(np.concatenate(powers))[-_LOUDEST_FRAMES:]]
 

@@ -25,6 +25,9 @@ AMB_ADVICE = "an .amb file is always read as FuMa, so if it holds another format
 
 _LOUDEST_SAMPLE = 100  # a recorder that writes floats may pass full scale, but not by 40 dB
 _RESAMPLING_MARGIN = 1000  # samples at the lower rate, which is far more than the resampling filter needs
+_MOST_LOADED_BYTES = 2**27  # almost six minutes of DCASE's audio
+_MOST_LOADED_GROWTH = 8  # relative to the size of the file, by which a caller can then judge the memory
+_SAMPLES_PER_LOAD = 2**15  # this many stay in a CPU's cache while they are converted
 # The numbers of channels in ambisonics of orders 2 to 7. The first four channels are FOA.
 _HIGHER_ORDER_CHANNELS = tuple((order + 1) ** 2 for order in range(2, 8))
 # The number of channels in an .amb file tells its kind. W, X and Y come first, and then Z if there is one.
@@ -66,6 +69,7 @@ class Audio:
         self._mixing = None  # for speed, audio that is already in our convention is not multiplied
         if self.convention and not np.array_equal(self.convention.mixing, np.eye(self._unencoded_channels)):
             self._mixing = self.convention.mixing
+        self._loaded: np.ndarray | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -103,6 +107,21 @@ class Audio:
         """True if the file has more channels than are read."""
         return self.convention is not None and self.stored_channels > self.convention.stored_channels
 
+    def load_if_short(self) -> None:
+        """Decode a short file now and keep its samples in memory, for a caller that will read it more than once.
+
+        After this, `read` may return a view of those samples, which the caller must not change.
+        """
+        size = 4 * self.samples * self._unencoded_channels
+        if size > min(_MOST_LOADED_BYTES, _MOST_LOADED_GROWTH * self.path.stat().st_size):
+            return
+        # The samples of each channel lie together in memory, as the STFT needs them.
+        loaded = np.empty((self.samples, self._unencoded_channels), np.float32, order="F")
+        for first in range(0, self.samples, _SAMPLES_PER_LOAD):
+            last = min(first + _SAMPLES_PER_LOAD, self.samples)
+            loaded[first:last] = self._read_inside(first, last)
+        self._loaded = loaded
+
     def read(self, start: int, stop: int, rate: int) -> np.ndarray:
         """Return the samples from `start` to `stop`, counted at `rate` Hz, as float32 (samples, channels).
 
@@ -138,6 +157,15 @@ class Audio:
         first, last = max(start, 0), min(stop, self.samples)
         if first >= last:
             return np.zeros((stop - start, self._unencoded_channels), np.float32)
+        samples = self._read_inside(first, last) if self._loaded is None else self._loaded[first:last]
+        if (first, last) == (start, stop):
+            return samples
+        padded = np.zeros_like(samples, shape=(stop - start, samples.shape[1]))
+        padded[first - start : last - start] = samples
+        return padded
+
+    def _read_inside(self, first: int, last: int) -> np.ndarray:
+        """Return the samples (samples, channels) from `first` to `last` inside the file, in our order and scale."""
         as_integers = self._file.subtype == "PCM_16"  # this is three times as fast as reading floats
         samples = self._decode(first, last, "int16" if as_integers else "float32")
         samples = np.ascontiguousarray(samples[:, self._tracks])
@@ -147,9 +175,7 @@ class Audio:
             self._check_extreme_samples(samples, first)
         if self._mixing is not None:
             samples = samples @ self._mixing.T
-        if (first, last) == (start, stop):
-            return samples
-        return np.pad(samples, ((first - start, stop - last), (0, 0)))
+        return samples
 
     def _decode(self, first: int, last: int, dtype: str) -> np.ndarray:
         """Return the stored samples (samples, stored channels) from `first` to `last`, which lie inside the file."""

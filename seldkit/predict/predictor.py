@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -211,7 +211,10 @@ class Predictor:
             tagger = load_tagger(os.fspath(request.tagger) if request.tagger else None)
 
         with recording.file() as path, self._readers(path, convention) as readers:
-            horizontal = check_recording(readers[0]) if request.check else readers[0].is_horizontal
+            horizontal = readers[0].is_horizontal
+            if request.check:
+                readers[0].load_if_short()  # otherwise the check and the features would each decode it
+                horizontal = check_recording(readers[0])
             horizontal = horizontal or not tells_elevation(convention.array)
             yield _Input(recording._replace(horizontal=horizontal), readers, tagger)
 
@@ -249,15 +252,18 @@ class Predictor:
         frames = range(opened.readers[0].label_frames)
         chunks = [frames[first : first + _CHUNK_FRAMES] for first in frames[::_CHUNK_FRAMES]]
 
-        def decode_chunk(chunk: range) -> _Rows:
-            with self._readers(path, opened.recording.convention) as readers:  # threads cannot share an open file
-                events, confidence = self._rows(self._run_models(readers, chunk))
-            return events.shifted(chunk.start), confidence
-
         # Many chunks run in parallel. A few would leave cores idle, so then the batches of each chunk run in parallel.
         workers = count_workers(self.models[0].device)
         if len(chunks) < _FEWEST_CHUNKS_PER_WORKER * workers:
             workers = 1
+
+        def decode_chunk(chunk: range) -> _Rows:
+            # Threads cannot share an open file, so each opens it again.
+            files = self._readers(path, opened.recording.convention) if workers > 1 else nullcontext(opened.readers)
+            with files as readers:
+                events, confidence = self._rows(self._run_models(readers, chunk))
+            return events.shifted(chunk.start), confidence
+
         decoded = []
         with (
             closing(map_in_threads(decode_chunk, chunks, workers)) as results,
