@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from seldkit.bin.channel_options import seconds
 from seldkit.bin.parser import Parser
+from seldkit.compute.startup import import_torch
 from seldkit.config.loading import parse_overrides
 from seldkit.errors import UserError
 from seldkit.pretrained import MODELS
@@ -70,6 +71,7 @@ def channel_options(args: Namespace) -> dict[str, str | None]:
 
 def load_predictor(args: Namespace, decoding: dict[str, str]) -> "Predictor":
     """Load the models that the options name. This imports torch."""
+    import_torch()
     from seldkit.compute.device import choose_device
     from seldkit.predict.loading import load_models
 

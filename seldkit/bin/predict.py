@@ -9,35 +9,31 @@ If a recording cannot be processed, the command names it, goes on with the other
 import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seldkit.bin.channel_options import add_channel_options, seconds
+from seldkit.bin.model_options import add_model_options, channel_options, decoding_overrides, load_predictor
 from seldkit.bin.parser import Parser
 from seldkit.common.markup import one_line
-from seldkit.config.loading import parse_overrides
 from seldkit.errors import UserError, short_list
 from seldkit.io.recordings import find_recordings, output_names, stated_convention
 from seldkit.predict.event_files import is_event_file
 from seldkit.predict.prediction import FORMATS, Prediction, check_format, check_separable
 from seldkit.predict.tagging import load_tagger
 from seldkit.pretrained import MODELS
-from seldkit.report.recording.detections import MAX_GAP
 
 if TYPE_CHECKING:
     from seldkit.predict.predictor import Predictor
 
-_CHANNEL_OPTIONS = ("array", "order", "normalization", "tracks")
-_PREDICT_OPTIONS = (*_CHANNEL_OPTIONS, "check", "max_gap", "min_seconds", "tags", "tagger")
-_SHORT_FILE_BYTES = 25 * 10**6  # about two minutes of DCASE's audio: four channels of 16 bits at 24 kHz
+_PREDICT_OPTIONS = ("check", "max_gap", "min_seconds", "tags", "tagger")
 
 
 def main(argv: list[str]) -> None:
     """Run `seldkit predict`."""
     args, overrides = _parser().parse_with_overrides(argv)
-    decoding = _decoding_overrides(overrides)
+    decoding = decoding_overrides(overrides)
     if (args.tags or args.tagger) and args.format != "events":
         raise UserError(f"the format {args.format} has no column for tags; leave out --format to get tags")
     names = output_names(_find_recordings(args.audio))
@@ -48,7 +44,8 @@ def main(argv: list[str]) -> None:
     _check_conventions(predictor, list(names), args)
 
     failed = []
-    with closing(_predict_all(predictor, list(names), args)) as results:
+    options = channel_options(args) | {key: getattr(args, key) for key in _PREDICT_OPTIONS}
+    with closing(predictor.predict_files(names, processes=True, **options)) as results:
         for number, (path, result) in enumerate(zip(names, results), 1):
             try:
                 if isinstance(result, UserError):
@@ -66,16 +63,6 @@ def main(argv: list[str]) -> None:
         raise UserError(f"{len(failed)} of {len(names)} recordings failed: {short_list(failed)}")
 
 
-def _decoding_overrides(overrides: list[str]) -> dict[str, str]:
-    """Return the values of the --decode.* options, by their keys without "decode."."""
-    decoding = {}
-    for key, setting in parse_overrides(overrides).items():
-        if not key.startswith("decode."):
-            raise UserError(f"--{key}: with a trained model, only --decode.* options are allowed")
-        decoding[key.removeprefix("decode.")] = setting.text
-    return decoding
-
-
 def _find_recordings(paths: list[Path]) -> list[Path]:
     """Return the named files, and the audio files in the named folders except for events that an earlier run wrote."""
     recordings = [file for file in find_recordings(paths) if file in paths or not is_event_file(file)]
@@ -86,10 +73,7 @@ def _find_recordings(paths: list[Path]) -> list[Path]:
 
 def _load_predictor(args: Namespace, decoding: dict[str, str]) -> "Predictor":
     """Load the models and any tagger. An unsuitable option is then reported once, and not once for every file."""
-    from seldkit.compute.device import choose_device
-    from seldkit.predict.loading import load_models
-
-    predictor = load_models([args.model, *args.others], decoding, args.thresholds, choose_device(args.ngpu))
+    predictor = load_predictor(args, decoding)
     check_format(args.format, predictor.has_distance)
     if args.separate or args.tags or args.tagger:
         check_separable(predictor.array)
@@ -100,30 +84,10 @@ def _load_predictor(args: Namespace, decoding: dict[str, str]) -> "Predictor":
 
 def _check_conventions(predictor: "Predictor", recordings: list[Path], args: Namespace) -> None:
     """Raise an error for a bad channel option or convention.yaml, which would otherwise be reported for every file."""
-    options = {key: getattr(args, key) for key in _CHANNEL_OPTIONS}
+    options = channel_options(args)
     one_per_folder = {path.parent: path for path in recordings}
     for path in one_per_folder.values():
         stated_convention(path, predictor.array, **options)
-
-
-def _predict_all(
-    predictor: "Predictor", recordings: list[Path], args: Namespace
-) -> Generator[Prediction | UserError, None, None]:
-    """Yield the prediction for each recording in order, or the error that prevented it."""
-    from seldkit.inference.workers import count_workers, map_in_threads
-
-    options = {key: getattr(args, key) for key in _PREDICT_OPTIONS}
-
-    def predict_or_return_error(path: Path) -> Prediction | UserError:
-        try:
-            return predictor.predict(path, **options)
-        except UserError as error:
-            return error
-
-    # Short files run in parallel, because a single short file has too few windows to keep all cores busy.
-    all_are_short = all(path.stat().st_size < _SHORT_FILE_BYTES for path in recordings if path.exists())
-    workers = count_workers(predictor.models[0].device) if all_are_short else 1
-    return map_in_threads(predict_or_return_error, recordings, workers)
 
 
 def _save(prediction: Prediction, stem: Path, args: Namespace) -> list[str]:
@@ -146,13 +110,8 @@ def _count_by_class(prediction: Prediction) -> str:
 
 def _parser() -> Parser:
     parser = Parser("predict", __doc__.format(shipped_model=MODELS[0]))
+    add_model_options(parser)
     add = parser.add_argument
-    add(
-        "model",
-        type=Path,
-        metavar="MODEL",
-        help=f"a shipped model ({', '.join(MODELS)}), a model file, or the folder of an experiment",
-    )
     add("audio", type=Path, nargs="+", metavar="AUDIO", help="audio files, or folders to search for them")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
     add(
@@ -172,32 +131,6 @@ def _parser() -> Parser:
         help="add finer names from this tagger: a .tflite file, or a Hugging Face audio classifier's name or folder",
     )
     add("--force", action="store_true", help="replace tables that differ, and files that seldkit did not make")
-    add(
-        "--with",
-        dest="others",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="MODEL",
-        help="average the outputs with those of this model, as an ensemble; can be repeated",
-    )
-    add("--thresholds", type=Path, metavar="FILE", help="a threshold for each class, as decode.tune writes them")
-    add(
-        "--max-gap",
-        type=seconds,
-        default=MAX_GAP,
-        metavar="SECONDS",
-        help=f"the longest pause within one event (default: {MAX_GAP})",
-    )
     add("--min-seconds", type=seconds, default=0.0, metavar="SECONDS", help="leave out events shorter than this")
-    add(
-        "--no-check", dest="check", action="store_false", help="go on even if the channels seem to be in another format"
-    )
     add_channel_options(parser, "the model's; an foa model takes any microphone array")
-    parser.add_plugins()
-    parser.add_gpus()
-    parser.epilog = (
-        "You can also give any --decode.* option, such as --decode.threshold 0.4, "
-        "or --decode.swaps 8 for test-time augmentation (TTA)."
-    )
     return parser
