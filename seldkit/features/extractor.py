@@ -75,7 +75,7 @@ class Extractor(nn.Module):
         """Return features (batch, plane, frame, bins) for audio (batch, sample, channel), cut as `read` cuts it."""
         # The frames are (channel, batch, frame, fft).
         frames = waveform.permute(2, 0, 1).contiguous().unfold(-1, self.options.fft, self.options.hop)
-        if waveform.is_cuda:
+        if waveform.is_cuda or torch.compiler.is_compiling():  # an exported graph has no loop over blocks
             features = self._describe_frames((frames * self.window).flatten(1, 2))
         else:
             blocks = []

@@ -122,7 +122,8 @@ def _average_frames(states: Tensor, group_size: int) -> Tensor:
 
     If the last group is too short, it is padded with copies of the last frame.
     """
-    missing = -states.shape[1] % group_size
-    if missing:
+    groups = (states.shape[1] + group_size - 1) // group_size
+    missing = groups * group_size - states.shape[1]
+    if torch.compiler.is_compiling() or missing:  # an exported graph must work for any number of frames
         states = torch.cat([states, states[:, -1:].expand(-1, missing, -1, -1)], 1)
-    return states.unflatten(1, (-1, group_size)).mean(2)
+    return states.unflatten(1, (groups, group_size)).mean(2)
