@@ -12,7 +12,8 @@ An `array` is a string that names or describes a format or a microphone array; s
 
 from functools import cache
 from itertools import permutations, product
-from typing import Literal, NamedTuple
+from types import ModuleType
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -122,20 +123,22 @@ def shape_of(array: str) -> Shape:
     return Shape("line", front, axes[0] * np.sign(axes[0, np.abs(axes[0]).argmax()]))
 
 
-def folded_for(array: str, directions: np.ndarray) -> np.ndarray:
+def folded_for(array: str, directions: Any, library: ModuleType = np) -> Any:
     """Map unit vectors (..., 3) that an array cannot tell apart to the same vector (..., 3).
 
     A horizontal array loses z, so its vectors get shorter. A plane cannot tell its two sides apart. A line tells only
-    the angle from its axis.
+    the angle from its axis. `library` is NumPy for an array of directions, and torch for a tensor.
     """
     kind, front, axis = shape_of(array)
+    if library is not np:
+        front, axis = directions.new_tensor(front.tolist()), directions.new_tensor(axis.tolist())
     if kind == "horizontal":
-        return directions * [1, 1, 0]
+        return directions * library.asarray([1, 1, 0])
     if kind == "plane":
         return directions - 2 * (directions @ front).clip(max=0)[..., None] * front
     if kind == "line":
         along = (directions @ axis).clip(-1, 1)[..., None]
-        return along * axis + np.sqrt(1 - along**2) * front
+        return along * axis + library.sqrt(1 - along**2) * front
     return directions
 
 

@@ -51,8 +51,8 @@ def run_on_set(model: Model, dump: Dump, names: Sequence[str], options: DecodeOp
     folded_model = replace(model, network=for_inference(model.network))
     run = partial(run_on_dump, folded_model, dump, options=options)
     workers = count_workers(model.device)
-    window_frames = _window_frames(model, options)
-    if all(dump.label_frames(name) <= (workers - 1) * window_frames for name in names):
+    window_length = window_frames(model, options)
+    if all(dump.label_frames(name) <= (workers - 1) * window_length for name in names):
         return prefetched(run, names, workers)
     return run
 
@@ -174,7 +174,7 @@ def _average_windows(
     rotations = _tta_rotations(model, options)
     frames_per_label = model.extractor.options.frames_per_label
     network = for_inference(model.network)
-    all_windows = plan_windows(frames, _window_frames(model, options), options.overlap, options.pads)
+    all_windows = plan_windows(frames, window_frames(model, options), options.overlap, options.pads)
     windows = [window for window in all_windows if window.stop > part.start and window.start < part.stop]
 
     @torch.inference_mode()
@@ -209,7 +209,7 @@ def _average_windows(
     return average.result()[part.start - first : part.stop - first]
 
 
-def _window_frames(model: Model, options: DecodeOptions) -> int:
+def window_frames(model: Model, options: DecodeOptions) -> int:
     """Return the length of a window in label frames. By default, it is the length of the model's training crops."""
     return math.ceil(round(FRAMES_PER_SECOND * options.window_seconds, 6)) or model.config.train.crop_frames
 
@@ -231,9 +231,9 @@ def _tta_rotations(model: Model, options: DecodeOptions) -> np.ndarray:
     return channel_swaps(1 if model.network.equivariant else options.swaps, features.array, features.microphones)
 
 
-def fold_for_stereo(output: np.ndarray) -> None:
+def fold_for_stereo(output: np.ndarray | Tensor) -> None:
     """Fold vectors (..., 3 or 4) in place, because stereo cannot tell front from back, nor up from down."""
-    output[..., 0] = np.abs(output[..., 0])
+    output[..., 0] = abs(output[..., 0])  # type: ignore[assignment]
     output[..., 2] = 0
 
 

@@ -141,16 +141,22 @@ def _equalised(mixtures: np.ndarray, covariance: np.ndarray, wanted_power: np.nd
     return mixtures * (np.sqrt(power) / (power + (0.5 / _MOST_GAIN) ** 2))[..., None]
 
 
-@cache
-def _filters(array: str, rate: int) -> tuple[np.ndarray, int]:
-    """Return the spectra (4, channels, bins) of the filters for one block, and their delay in samples."""
+def filter_taps(array: str, rate: int) -> np.ndarray:
+    """Return the impulse responses (4, channels, taps) of the encoder. The middle tap is at time zero."""
     delay = filter_delay(rate)
     _, matrices = _design(array, rate)
     # Delay the impulse responses to make them causal, cut them, and fade their outer quarters (a Tukey window).
     taps = np.roll(fft.irfft(matrices.transpose(1, 2, 0)), delay, axis=-1)[..., : 2 * delay + 1]
     taps *= np.sin(np.pi / 2 * np.minimum(2 - 2 * np.abs(np.linspace(-1, 1, 2 * delay + 1)), 1)) ** 2
+    return taps
+
+
+@cache
+def _filters(array: str, rate: int) -> tuple[np.ndarray, int]:
+    """Return the spectra (4, channels, bins) of the filters for one block, and their delay in samples."""
+    delay = filter_delay(rate)
     block_size = 2 ** (8 * delay).bit_length()  # a power of two, and over four times the length of a filter
-    return fft.rfft(taps, block_size).astype(np.complex64), delay
+    return fft.rfft(filter_taps(array, rate), block_size).astype(np.complex64), delay
 
 
 class Accuracy(NamedTuple):

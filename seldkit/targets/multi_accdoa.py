@@ -13,6 +13,8 @@ metres. In a target, it is the distance in metres, or 0 if the distance is unkno
 
 from functools import cache
 from itertools import product
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 import torch
@@ -147,17 +149,19 @@ def decode(output: np.ndarray, threshold: float | np.ndarray, merge_degrees: flo
     return Events.of(frame[cell], label[cell], first_track, azimuth, elevation, distance)
 
 
-def group_tracks(vectors: np.ndarray, merge_degrees: float) -> np.ndarray:
+def group_tracks(vectors: Any, merge_degrees: float, library: ModuleType = np) -> Any:
     """Group the tracks (..., track, xyz) that are closer than `merge_degrees`, directly or through the third track.
 
     The result is a boolean array (..., track, track). Entry [i, j] is true if track i is the first track of a group and
-    track j belongs to that group. A track whose vector is zero belongs to no group.
+    track j belongs to that group. A track whose vector is zero belongs to no group. `library` is NumPy for an array of
+    vectors, and torch for a tensor.
     """
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    units = vectors / np.maximum(lengths, 1e-12)
+    lengths = library.linalg.norm(vectors, axis=-1, keepdims=True)
+    units = vectors / lengths.clip(min=1e-12)
     cosines = units @ units.swapaxes(-1, -2)
-    is_close = (cosines > np.cos(np.radians(merge_degrees))) | np.eye(TRACKS, dtype=bool)
+    is_close = (cosines > np.cos(np.radians(merge_degrees))) | (library.eye(TRACKS) > 0)
     is_close &= (lengths > 0) & (lengths > 0).swapaxes(-1, -2)
-    is_linked = is_close @ is_close  # the boolean product adds the links through a third track
-    is_first_of_group = is_linked.argmax(-1) == np.arange(TRACKS)
+    links = library.asarray(is_close, dtype=library.float32)
+    is_linked = links @ links > 0  # the product adds the links through a third track
+    is_first_of_group = (is_linked * 1).argmax(-1) == library.arange(TRACKS)
     return is_linked & is_first_of_group[..., None]
