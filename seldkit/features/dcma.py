@@ -176,6 +176,7 @@ def _contrast(band: Tensor, extremes: int) -> Tensor:
     """
     if extremes == 1:
         return decibels(band.amax(-1)) - decibels(band.amin(-1))
-    # On a CPU, NumPy's vectorised sort is several times as fast as torch's sort or topk.
-    ordered = torch.from_numpy(np.sort(band.numpy())) if band.is_cpu else band.sort().values
+    # On a CPU, NumPy's vectorised sort is several times as fast as torch's sort or topk. It cannot be exported.
+    uses_numpy = band.is_cpu and not torch.compiler.is_compiling()
+    ordered = torch.from_numpy(np.sort(band.numpy())) if uses_numpy else band.sort().values
     return decibels(ordered[..., -extremes:].mean(-1)) - decibels(ordered[..., :extremes].mean(-1))

@@ -81,7 +81,7 @@ class Salsa(Extractor):
         def magnitude_test(samples: np.ndarray) -> np.ndarray:
             return self._new_tracker(len(samples)).passes(lambda start, stop: samples[start:stop], 0, frames)
 
-        return self._features(waveform, np.stack([magnitude_test(samples) for samples in first_channels]))
+        return self._in_blocks(waveform, np.stack([magnitude_test(samples) for samples in first_channels]))
 
     @torch.no_grad()
     def extract(self, audio: Audio, first: int, frames: int, lock: AbstractContextManager = NO_LOCK) -> Tensor:
@@ -92,7 +92,7 @@ class Salsa(Extractor):
             waveform = self._read_waveform(audio, first, frames)
             tracker = _trackers.get(audio, self.options, lambda: self._new_tracker(samples))
             is_loud = tracker.passes(lambda start, stop: audio.read(start, stop, rate)[:, 0], first, frames)
-        return self._features(waveform, is_loud[None])
+        return self._in_blocks(waveform, is_loud[None])
 
     def describe(self, real: Tensor, imaginary: Tensor, is_loud: Tensor | None = None) -> Tensor:
         """Return features (7, ..., frame, bins) for the two parts of the STFT, each (4, ..., frame + 6, fft / 2 + 1).
@@ -104,41 +104,56 @@ class Salsa(Extractor):
         spectra = torch.complex(real[..., self.spatial_bins], imaginary[..., self.spatial_bins])
         if is_loud is None:
             is_loud = torch.ones_like(spectra[0, ..., own_frames, :], dtype=torch.bool)
+        margins = self.spatial_bins.start - 1, levels.shape[-1] - (self.spatial_bins.stop - 1)
+        return torch.cat([levels, F.pad(self.spatial_planes(spectra, is_loud), margins)])
+
+    def spatial_planes(self, spectra: Tensor, is_loud: Tensor) -> Tensor:
+        """Return the cues (3, ..., frame, spatial bin) for the complex STFT (4, ..., frame + 6, spatial bin)."""
+        offsets = range(2 * self.context + 1)
+        if torch.compiler.is_compiling():  # the shapes in an exported graph cannot depend on which bins are loud
+            neighbours = [spectra.narrow(-2, offset, is_loud.shape[-2]).flatten(1) for offset in offsets]
+            return torch.where(is_loud, self._coherent_cues(neighbours).unflatten(1, is_loud.shape), 0)
 
         # Only the loud bins are analysed. They are gathered along one axis, and put back afterwards.
         (earliest,) = F.pad(is_loud, (0, 0, 0, 2 * self.context)).flatten().nonzero(as_tuple=True)
         rows = spectra.flatten(1)
         bins = spectra.shape[-1]
-        neighbours = [rows[:, frame * bins :].index_select(1, earliest) for frame in range(2 * self.context + 1)]
-        eigenvectors, is_coherent = principal_eigenvectors(neighbours)
-        spatial = levels.new_zeros(len(levels) - 1, *is_loud.shape)
-        spatial[:, is_loud] = torch.where(is_coherent, self.spatial_cues(eigenvectors, is_loud), 0)
-        margins = self.spatial_bins.start - 1, levels.shape[-1] - (self.spatial_bins.stop - 1)
-        return torch.cat([levels, F.pad(spatial, margins)])
+        cues = self._coherent_cues([rows[:, offset * bins :].index_select(1, earliest) for offset in offsets])
+        planes = cues.new_zeros(len(cues), *is_loud.shape)
+        planes[:, is_loud] = cues
+        return planes
 
-    def spatial_cues(self, eigenvectors: Tensor, is_loud: Tensor) -> Tensor:
-        """Return the EIV (3, loud bin) for the eigenvectors (4, loud bin) of the bins where `is_loud` is true."""
+    def spatial_cues(self, eigenvectors: Tensor) -> Tensor:
+        """Return the EIV (3, bin) for eigenvectors (4, bin)."""
         intensity = eigenvectors[1:].real
         return intensity * intensity.square().sum(0).add_(_TINY).rsqrt_()
+
+    def _coherent_cues(self, neighbours: list[Tensor]) -> Tensor:
+        """Return the cues (3, bin) for the spectra (4, bin) of seven frames. A bin that is not coherent gets zeros."""
+        eigenvectors, is_coherent = principal_eigenvectors(neighbours)
+        return torch.where(is_coherent, self.spatial_cues(eigenvectors), 0)
 
     def swap(self, features: Tensor, rotations: np.ndarray) -> Tensor:
         """Apply channel swaps (batch, 3, 3) to features (batch, 7, frame, bins), and return the same shape."""
         return swap_intensity(features, rotations)
 
     def _new_tracker(self, samples: int) -> NoiseTracker:
-        return NoiseTracker(samples, self.window.cpu().numpy(), self.options.hop, self.spatial_bins)
+        return NoiseTracker(samples, self.window.cpu(), self.options.hop, self.spatial_bins)
 
-    def _features(self, waveform: Tensor, is_loud: np.ndarray) -> Tensor:
+    def of_loud_bins(self, waveform: Tensor, is_loud: Tensor) -> Tensor:
         """Map audio (batch, sample, 4) and its magnitude test (batch, frame, bin) to (batch, 7, frame, bins)."""
         frames = waveform.permute(2, 0, 1).contiguous().unfold(-1, self.options.fft, self.options.hop)
-        loud_bins = torch.from_numpy(is_loud).to(waveform.device)
-        count = is_loud.shape[1]
-        size = count if waveform.is_cuda else _FRAMES_PER_BLOCK
+        spectra = torch.fft.rfft(frames * self.window)
+        return self.describe(spectra.real, spectra.imag, is_loud).transpose(0, 1)
+
+    def _in_blocks(self, waveform: Tensor, is_loud: np.ndarray) -> Tensor:
+        """Return the result of `of_loud_bins`. On a CPU, it is computed for a few frames at a time."""
+        size = is_loud.shape[1] if waveform.is_cuda else _FRAMES_PER_BLOCK
         blocks = []
-        for start in range(0, count, size):
-            spectra = torch.fft.rfft(frames[:, :, start : start + size + 2 * self.context] * self.window)
-            blocks.append(self.describe(spectra.real, spectra.imag, loud_bins[:, start : start + size]))
-        return torch.cat(blocks, dim=2).transpose(0, 1)
+        for index, loud_bins in enumerate(torch.from_numpy(is_loud).to(waveform.device).split(size, 1)):
+            samples = waveform[:, index * size * self.options.hop :][:, : self.samples_for(loud_bins.shape[1])]
+            blocks.append(self.of_loud_bins(samples, loud_bins))
+        return torch.cat(blocks, dim=2)
 
     def _levels(self, power: Tensor) -> Tensor:
         """Map power spectra (..., fft / 2 + 1) to dB (..., bins). The bins above `linear_hz` are averaged in groups."""
@@ -172,8 +187,8 @@ def principal_eigenvectors(frames: list[Tensor]) -> tuple[Tensor, Tensor]:
 
     # Without its principal part, the covariance must have all eigenvalues below largest / 5. That is so if `excess` is
     # positive definite, which means that Gaussian elimination finds only positive pivots.
-    excess = largest * projection - covariance
-    excess.diagonal().add_(largest[:, None] / _COHERENCE_RATIO)
+    identity = torch.eye(len(frames[0]), device=largest.device)[..., None]
+    excess = projection * largest - covariance + identity * (largest / _COHERENCE_RATIO)
     is_coherent = torch.ones_like(largest, dtype=torch.bool)
     while len(excess):
         pivot = excess[0, 0].real
@@ -192,4 +207,4 @@ def _sum_of_outer_products(vectors: list[Tensor]) -> Tensor:
 
 def _trace(matrices: Tensor) -> Tensor:
     """Return the real trace (bin,) of Hermitian matrices (row, column, bin)."""
-    return matrices.diagonal().T.sum(0).real
+    return matrices.diagonal().transpose(0, 1).sum(0).real

@@ -37,10 +37,13 @@ class SalsaMic(Salsa):
         hertz = torch.arange(1, self.spatial_bins.stop) * options.rate / options.fft
         self.register_buffer("wavenumbers", 2 * math.pi * hertz / SPEED_OF_SOUND)
 
-    def spatial_cues(self, eigenvectors: Tensor, is_loud: Tensor) -> Tensor:
-        """Return the EPV (3, loud bin) for the eigenvectors (4, loud bin) of the bins where `is_loud` is true."""
-        wavenumbers = self.wavenumbers[self.spatial_bins.start - 1 :].masked_select(is_loud)
-        return eigenvectors[1:].angle() / wavenumbers
+    def spatial_planes(self, spectra: Tensor, is_loud: Tensor) -> Tensor:
+        """Return the EPV (3, ..., frame, spatial bin) in metres, for the arguments of `Salsa.spatial_planes`."""
+        return super().spatial_planes(spectra, is_loud) / self.wavenumbers[self.spatial_bins.start - 1 :]
+
+    def spatial_cues(self, eigenvectors: Tensor) -> Tensor:
+        """Return the phases (3, bin) in radians for eigenvectors (4, bin)."""
+        return eigenvectors[1:].angle()
 
     def swap(self, features: Tensor, rotations: np.ndarray) -> Tensor:
         """Apply channel swaps (batch, 3, 3) to features (batch, 7, frame, bins), and return the same shape.

@@ -72,10 +72,14 @@ class Waveform(Extractor):
     @torch.no_grad()
     def forward(self, waveform: Tensor) -> Tensor:
         """Return features (batch, plane, frame, bins) for audio (batch, sample, channel), cut as `read` cuts it."""
-        planes = self._pack(self.without_margins(waveform).mT[:, : self.layout.channels])
+        planes = self.waveform_planes(waveform)
         if self.beside is None:
             return planes
         return torch.cat([self.beside(waveform[:, : self.beside.samples_for(planes.shape[2])]), planes], 1)
+
+    def waveform_planes(self, waveform: Tensor) -> Tensor:
+        """Return only those planes of `forward` that hold the samples."""
+        return self._pack(self.without_margins(waveform).mT[:, : self.layout.channels])
 
     def extract(self, audio: Audio, first: int, frames: int, lock: AbstractContextManager = NO_LOCK) -> Tensor:
         """Return features (1, plane, frame, bins) of a part of a recording. `beside` may read other parts of it too."""

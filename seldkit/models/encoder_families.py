@@ -5,7 +5,6 @@ pads every clip to 30 s for Whisper and to 10 s for AST. Here, each family compu
 padding.
 """
 
-import math
 import warnings
 from collections.abc import Mapping
 from importlib import import_module
@@ -109,7 +108,9 @@ class Whisper(EncoderFamily):
         """Map audio (batch, sample) to embeddings (batch, step, size)."""
         with torch.autocast(audio.device.type, enabled=False):
             window = torch.hann_window(_WINDOW, device=audio.device)
-            power = torch.stft(audio, _WINDOW, _HOP, window=window, return_complex=True)[..., :-1].abs().square()
+            # The frames are centred, and the one at the very end is left out.
+            padded = F.pad(audio[:, None], (_WINDOW // 2, _WINDOW // 2 - _HOP), "reflect")[:, 0]
+            power = torch.fft.rfft(padded.unfold(1, _WINDOW, _HOP) * window).abs().square().mT
             bels = (self.mel_filters.T @ power).clamp_min(1e-10).log10()
             bels = bels.maximum(bels.amax((1, 2), keepdim=True) - 8)  # Whisper's floor is 80 dB under the peak
 
@@ -147,7 +148,8 @@ class Ast(EncoderFamily):
     def forward(self, audio: Tensor) -> Tensor:
         """Map audio (batch, sample) to embeddings (batch, step, size)."""
         config = self.body.config
-        steps = math.ceil(audio.shape[1] / _HOP / config.time_stride)
+        step_samples = _HOP * config.time_stride
+        steps = (audio.shape[1] + step_samples - 1) // step_samples
         with torch.autocast(audio.device.type, enabled=False):
             spectrogram = self._filter_bank(audio, (steps - 1) * config.time_stride + config.patch_size)
 
