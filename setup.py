@@ -49,6 +49,7 @@ setup(
         "rooms": ["h5py"],
         "tags": ["ai-edge-litert", "pooch"],
         "huggingface": ["transformers>=5.27"],
+        "export": ["onnx", "onnxruntime", "onnxscript", "torch>=2.13"],
         "tensorboard": ["tensorboard"],
         "test": [
             "ai-edge-litert",
@@ -56,6 +57,9 @@ setup(
             "h5py",
             "hdf5storage",
             "kaldi-native-io",
+            "onnx",
+            "onnxruntime",
+            "onnxscript",
             "pytest",
             "pytest-xdist",
             "selenium",
