@@ -105,6 +105,18 @@ class Parser(argparse.ArgumentParser):
         )
 
 
+def decoding_overrides(overrides: list[str]) -> dict[str, str]:
+    """Return the values of the --decode.* options, by their keys without "decode."."""
+    from seldkit.config.loading import parse_overrides
+
+    decoding = {}
+    for key, setting in parse_overrides(overrides).items():
+        if not key.startswith("decode."):
+            raise UserError(f"--{key}: with a trained model, only --decode.* options are allowed")
+        decoding[key.removeprefix("decode.")] = setting.text
+    return decoding
+
+
 def non_negative(text: str) -> int:
     """Convert an option's value to an integer that is 0 or more."""
     if not text.isdecimal():

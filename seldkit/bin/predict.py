@@ -15,9 +15,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seldkit.bin.channel_options import add_channel_options, seconds
-from seldkit.bin.parser import Parser
+from seldkit.bin.parser import Parser, decoding_overrides
 from seldkit.common.markup import one_line
-from seldkit.config.loading import parse_overrides
 from seldkit.errors import UserError, short_list
 from seldkit.io.recordings import find_recordings, output_names, stated_convention
 from seldkit.predict.event_files import is_event_file
@@ -37,7 +36,7 @@ _SHORT_FILE_BYTES = 25 * 10**6  # about two minutes of DCASE's audio: four chann
 def main(argv: list[str]) -> None:
     """Run `seldkit predict`."""
     args, overrides = _parser().parse_with_overrides(argv)
-    decoding = _decoding_overrides(overrides)
+    decoding = decoding_overrides(overrides)
     if (args.tags or args.tagger) and args.format != "events":
         raise UserError(f"the format {args.format} has no column for tags; leave out --format to get tags")
     names = output_names(_find_recordings(args.audio))
@@ -64,16 +63,6 @@ def main(argv: list[str]) -> None:
             print(one_line(f"{counter}{', '.join(written)}: {_count_by_class(result)}"), flush=True)
     if failed:
         raise UserError(f"{len(failed)} of {len(names)} recordings failed: {short_list(failed)}")
-
-
-def _decoding_overrides(overrides: list[str]) -> dict[str, str]:
-    """Return the values of the --decode.* options, by their keys without "decode."."""
-    decoding = {}
-    for key, setting in parse_overrides(overrides).items():
-        if not key.startswith("decode."):
-            raise UserError(f"--{key}: with a trained model, only --decode.* options are allowed")
-        decoding[key.removeprefix("decode.")] = setting.text
-    return decoding
 
 
 def _find_recordings(paths: list[Path]) -> list[Path]:

@@ -142,6 +142,19 @@ class Predictor:
         )
         return prediction.tagged(loaded_tagger) if loaded_tagger else prediction
 
+    def export(self, path: StrPath, *, array: StrPath | ArrayLike | None = None, stream: bool = False) -> float:
+        """Write the model as an ONNX file, and return its largest difference from torch. See docs/export.md.
+
+        `array` is the audio format that the file takes, as in `predict`. With `stream`, the file of a causal model
+        takes 100 ms at a time, and has its state as an input and an output.
+        """
+        from seldkit.export.writing import export_model
+
+        if len(self.models) > 1:
+            raise UserError("an ensemble cannot be exported; export each of its models")
+        stated = stated_convention(None, self.array, array=_array_text(array))
+        return export_model(self.models[0], self.thresholds, stated.array, Path(path), stream)
+
     @cached_property
     def _fast_models(self) -> list[Model]:
         """The models with their networks prepared for inference, which gives the same outputs in less time."""
