@@ -16,6 +16,7 @@ COMMANDS = {
     "demo": "copy the demo recipe to a folder and run it",
     "init": "copy a recipe out of the package",
     "predict": "run a model on your own recordings",
+    "export": "write a model as an ONNX file, which runs without Python",
     "plot": "draw a recording's events, or make a page that plays them",
     "array": "show what a microphone array can do",
     "download": "download and unpack a corpus (stage 0)",
