@@ -161,12 +161,21 @@ def _adaptive_average(input: Tensor, output_size: int) -> Tensor:
     return input @ (overlaps / overlaps.sum(0))
 
 
+def _matmul(input: Tensor, other: Tensor) -> Tensor:
+    """Return the matrix product. ONNX Runtime gives wrong values for a transposed matrix times a plain vector."""
+    if input.ndim > 1 and other.ndim == 1:
+        return torch.matmul(input, other[:, None])[..., 0]
+    return torch.matmul(input, other)
+
+
 _REPLACEMENTS: dict[Callable, Callable] = {
     torch.fft.rfft: _rfft,
     torch.fft.irfft: _irfft,
     torch.complex: ComplexPair,
     torch.lstm: partial(_recurrent, "LSTM"),
     torch.gru: partial(_recurrent, "GRU"),
+    torch.matmul: _matmul,
+    Tensor.matmul: _matmul,
     torch.searchsorted: _searchsorted,
     torch.atan2: atan2,
     F.adaptive_avg_pool1d: _adaptive_average,

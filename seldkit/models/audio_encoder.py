@@ -7,7 +7,6 @@ cannot name code to run.
 """
 
 import json
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -68,11 +67,33 @@ class AudioEncoder(nn.Module):
         """
         frames = waveform.shape[1] * FRAMES_PER_SECOND // self.rate
         audio = resample(waveform.float(), frames * ENCODER_RATE // FRAMES_PER_SECOND).unflatten(1, (frames, -1))
+        count = (frames + self.model.most_frames - 1) // self.model.most_frames
+        if torch.compiler.is_compiling() and not isinstance(count, int):
+            return self._encode_without_loop(audio, count)
+        return torch.cat([self._encode(piece) for piece in audio.tensor_split(count, dim=1)], 1)
+
+    def _encode(self, piece: Tensor) -> Tensor:
+        """Map audio (batch, label frame, sample within the frame) to embeddings (batch, label frame, size)."""
+        steps = self.model(piece.flatten(1))  # (batch, step, size), at the encoder's own frame rate
+        return F.adaptive_avg_pool1d(steps.mT, piece.shape[1]).mT
+
+    def _encode_without_loop(self, audio: Tensor, count: int) -> Tensor:
+        """Encode audio (batch, label frame, sample within the frame) in `count` pieces, in a graph for any length.
+
+        The first pieces may be one frame longer than the others. So there are two batches, one for each length.
+        """
+        batch, frames, _ = audio.shape
+        long_frames = (frames + count - 1) // count
+        long_count = frames - (long_frames - 1) * count
+        # A batch cannot be empty. If there is no short piece, one frame stands in for it, and is dropped at the end.
+        short_count = torch.sym_max(count - long_count, 1)
+        short_frames = torch.sym_max((long_frames - 1) * torch.sym_min(count - long_count, 1), 1)
         embeddings = []
-        for piece in audio.tensor_split(math.ceil(frames / self.model.most_frames), dim=1):
-            steps = self.model(piece.flatten(1))  # (batch, step, size), at the encoder's own frame rate
-            embeddings.append(F.adaptive_avg_pool1d(steps.mT, piece.shape[1]).mT)
-        return torch.cat(embeddings, 1)
+        for first, pieces, length in (0, long_count, long_frames), (long_count * long_frames, short_count, short_frames):
+            starts = first + length * torch.arange(pieces, device=audio.device)
+            places = (starts[:, None] + torch.arange(length, device=audio.device)).clamp_max(frames - 1)
+            embeddings.append(self._encode(audio[:, places].flatten(0, 1)).reshape(batch, -1, self.size))
+        return torch.cat(embeddings, 1).index_select(1, torch.arange(frames, device=audio.device))
 
 
 def resample(waveform: Tensor, samples: int) -> Tensor:
