@@ -2,14 +2,18 @@
 
   python -m benchmarks.export                       # all systems, which takes about 15 minutes
   python -m benchmarks.export steernet everyday --audio meeting.wav
+  python -m benchmarks.export exp/steernet --data data/test    # the manual's example on long recordings
 
 Only `everyday` is trained. The other networks get random weights, which are scaled so that their outputs vary with the
 audio and cross the threshold. Times are CPU seconds on one thread.
 """
 
 import argparse
+import io
+import runpy
 import time
 from collections.abc import Callable
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,20 +22,27 @@ import soundfile
 import torch
 
 import seldkit
-from benchmarks.common import CLASSES, RATE
+from benchmarks.common import CLASSES, RATE, run_python
 from seldkit.config.loading import SHIPPED_SYSTEMS
+from seldkit.corpus.datadir import DataDir
+from seldkit.events import Events
 from seldkit.export.checking import difference, noise_bursts, open_session, run_file, run_torch
 from seldkit.export.graph import Graph
+from seldkit.geometry import to_angles
 from seldkit.inference.systems import read_system
 from seldkit.microphones import channel_count
 from seldkit.models.model import Model
 from seldkit.predict.predictor import Predictor
+from seldkit.protocols import protocol_of
+from seldkit.scoring import score
+from tests.guides import write_files
 
 VARIANTS = {
     "steernet with distance": "steernet --model.distance=true --model.elevation_offsets=true",
     "steernet on respeaker6": "steernet --features.microphones=respeaker6",
     "seldnet_gcc on respeaker6": "seldnet_gcc --features.microphones=respeaker6",
-    "baseline of 2024": "seldnet --features.top_db=80 --model.head=linear --model.distance=true --decode.last_window=padded",
+    "baseline of 2024": "seldnet --features.top_db=80 --model.head=linear --model.distance=true "
+    "--decode.last_window=padded",
     "dcma with lstm3 and cens": "dcma_narrow --model.decoder=lstm3 --features.chroma=cens",
 }
 SYSTEMS = {path.stem: path.stem for path in sorted(SHIPPED_SYSTEMS.glob("*.yaml"))} | VARIANTS
@@ -104,6 +115,31 @@ def measure(name: str, recording: np.ndarray | None, folder: Path) -> list[str]:
     ]
 
 
+def measure_example(model: str, data: DataDir, folder: Path) -> None:
+    """Print the SELD error of the manual's example beside that of `predict`, and the example's peak memory."""
+    predictor = seldkit.load(model, device="cpu")
+    predictor.export(folder / "model.onnx")
+    write_files("docs/export.md", folder)
+    references = data.references(2023)
+    exported, predicted = {}, {}
+    for name in references:
+        audio, rate = soundfile.read(str(data.audio[name]), dtype="float32")
+        audio.tofile(folder / "meeting.f32")
+        with chdir(folder), redirect_stdout(io.StringIO()) as printed:
+            runpy.run_path("run_model.py")
+        rows = np.array([line.split(",") for line in printed.getvalue().splitlines()]).reshape(-1, 5)
+        frames = np.rint(10 * rows[:, 0].astype(float)).astype(int)
+        labels = np.array([predictor.classes.index(label) for label in rows[:, 1]], int)
+        exported[name] = Events.of(frames, labels, np.zeros_like(frames), *to_angles(rows[:, 2:].astype(float)))
+        predicted[name] = predictor.predict(audio, rate, check=False).frames
+    for label, hypotheses in ("the example", exported), ("predict", predicted):
+        scores = score(references, hypotheses, 2023, len(predictor.classes)).overall
+        print(f"SELD error of {label}: {protocol_of(2023).error(scores):.3f}")
+    for minutes in 1, 20:
+        np.resize(audio, (minutes * 60 * rate, audio.shape[1])).tofile(folder / "meeting.f32")
+        print(f"peak memory for {minutes} min: {run_python('run_model.py', cwd=folder).megabytes:.0f} MB")
+
+
 def _same_sources(predictor: Predictor, audio: np.ndarray, activity: np.ndarray) -> str:
     """Return how many sources both the file and `predict` report, out of those that either reports."""
     rows = predictor.predict(audio, check=False).frames
@@ -123,8 +159,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("systems", nargs="*", default=["everyday", *SYSTEMS], help="names of rows, or model files")
     parser.add_argument("--audio", type=Path, help="5 s or more at 24 kHz, of which a system takes the first channels")
+    parser.add_argument("--data", type=Path, help="a labelled data directory, to score one trained model on")
     args = parser.parse_args()
     torch.set_num_threads(1)
+    if args.data:
+        with TemporaryDirectory() as folder:
+            measure_example(args.systems[0], DataDir.read(args.data), Path(folder))
+        return
     recording = soundfile.read(args.audio, dtype="float32")[0] if args.audio else None
     columns = ["System", *(f"{seconds} s" for seconds in SECONDS), "Same sources"]
     columns += ["ONNX Runtime, ms/s", "torch, ms/s", "Export", "MB"]

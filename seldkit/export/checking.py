@@ -48,8 +48,8 @@ def check(file: bytes, graph: Graph, stream: StreamGraph | None) -> float:
                 break
         else:
             raise UserError(
-                f"the model cannot be exported: for {seconds:g} s of audio, the graph differs from torch by {error:.1g}, "
-                f"and {TOLERANCE:g} is allowed"
+                f"the model cannot be exported: for {seconds:g} s of audio, the graph differs from torch by "
+                f"{error:.1g}, and {TOLERANCE:g} is allowed"
             )
         largest = max(largest, error)
     return largest
@@ -79,7 +79,7 @@ def run_file(session: onnxruntime.InferenceSession, audio: np.ndarray, **state: 
 
 
 def run_torch(graph: Graph, audio: np.ndarray) -> np.ndarray:
-    """Return the multi-ACCDOA that `seldkit predict` computes for audio (sample, channel), in one window without TTA."""
+    """Return the multi-ACCDOA of `seldkit predict` for audio (sample, channel), in one window without TTA."""
     frames = max(-(-len(audio) // graph.frame_samples), graph.window_frames)
     options = replace(graph.options, window_seconds=frames / FRAMES_PER_SECOND, swaps=1)
     with TemporaryDirectory() as folder:

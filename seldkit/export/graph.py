@@ -22,7 +22,7 @@ class Graph(nn.Module):
     """This module finds the sources in audio of any length, which the network sees all at once."""
 
     def __init__(self, model: Model, thresholds: np.ndarray, array: str) -> None:
-        """`thresholds` is (class,). `array` is the format of the audio, which is encoded as FOA if the model needs it."""
+        """`thresholds` is (class,). `array` is the format of the audio, which an FOA model gets encoded."""
         super().__init__()
         self.model = model
         self.array = array

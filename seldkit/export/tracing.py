@@ -40,7 +40,7 @@ def trace(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str
                 strict=False,
                 prefer_deferred_runtime_asserts_over_guards=True,
             )
-            # The exporter's optimizer takes the addition of 1e-8 for that of zero and removes it. Silence then gives NaN.
+            # The exporter's optimizer removes an addition of 1e-8 as if it were zero, so that silence gives NaN.
             converted = torch.onnx.export(
                 program,
                 input_names=list(inputs),
@@ -90,7 +90,7 @@ def _tidy(model: ir.Model) -> None:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Hide the warnings and the partial graphs that torch prints while it exports. They are meant for its developers."""
+    """Hide the warnings and the partial graphs that torch prints for its developers while it exports."""
     previous_level = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:

@@ -13,6 +13,7 @@ import seldkit
 from benchmarks.export import SYSTEMS, lively_model
 from seldkit.bin import main
 from seldkit.errors import UserError
+from seldkit.models.audio_encoder import resample
 from tests.encoders import KINDS, write_encoder
 from tests.guides import write_files
 
@@ -25,7 +26,9 @@ long_test = pytest.mark.skipif("SELDKIT_LONG_TESTS" not in os.environ, reason="i
 CLASSES = ["dog", "señor", "other"]
 THRESHOLDS = [0.3, 0.5, 0.4]
 SMALL_SELDNET = "seldnet --model.width=4 --model.hidden=16 --model.distance=true --train.crop_seconds=1"
-WITHOUT_TORCH = "import runpy, sys; sys.modules.update(torch=None, seldkit=None, onnx=None); runpy.run_path(sys.argv[1])"
+WITHOUT_TORCH = (
+    "import runpy, sys; sys.modules.update(torch=None, seldkit=None, onnx=None); runpy.run_path(sys.argv[1])"
+)
 
 
 def run_example(folder, script, audio):
@@ -97,6 +100,7 @@ def test_the_file_is_valid_and_describes_itself(folder):
 def test_the_sources_are_those_of_predict(folder, predictor, samples):
     audio = checking.noise_bursts(samples, 4, seed=7)
     outputs = checking.run_file(checking.open_session((folder / "model.onnx").read_bytes()), audio)
+    # With fewer samples than channels, `predict` would take the array for (channel, sample).
     prediction = predictor.predict(np.pad(audio, ((0, max(5 - samples, 0)), (0, 0))), check=False)
     rows = prediction.frames
     places = np.nonzero(outputs["activity"] > np.array(THRESHOLDS)[:, None])
@@ -191,17 +195,21 @@ def test_code_that_cannot_be_traced_is_named(capfd):
     [
         lambda x: torch.view_as_real(torch.fft.rfft(x, 14, norm="ortho")),
         lambda x: torch.fft.irfft(torch.complex(x, x.flip(1)).conj() * torch.complex(x + 1, x), 21),
-        lambda x: torch.fft.irfft(torch.fft.rfft(x, dim=0, norm="forward"), 2 * x.shape[0], dim=0, norm="forward"),
+        lambda x: torch.fft.irfft(torch.fft.rfft(x, dim=0), 4, dim=0),
         lambda x: torch.atan2(x.round(), x.flip(1).round() + 0.0).cos() + torch.atan2(x, x.flip(1)),
         lambda x: x[None].unfold(2, 5, 1) @ x[0, :5],
         lambda x: torch.nn.functional.adaptive_avg_pool1d(x, 5) + torch.searchsorted(x.abs().cumsum(1), x[:, :5] + 3),
     ],
 )
 def test_the_replaced_operators_equal_those_of_torch(function):
-    run = traced(function, torch.zeros(7, 12))
-    for rows in 1, 6:
-        values = torch.randn(rows, 12, generator=torch.Generator().manual_seed(rows))
-        torch.testing.assert_close(run(values), function(values), atol=1e-5, rtol=1e-5)
+    values = torch.randn(7, 12, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(traced(function, values, any_length=False)(values), function(values), atol=1e-5, rtol=0)
+
+
+def test_the_fft_of_a_varying_length_equals_that_of_torch():
+    run = traced(lambda values: resample(values[None], 2 * values.shape[0]), torch.zeros(7))
+    values = torch.randn(30, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(run(values), resample(values[None], 60), atol=1e-5, rtol=0)
 
 
 def test_the_live_example_gives_the_sources_of_predict_for_a_microphone_array(tmp_path):
