@@ -185,13 +185,13 @@ def principal_eigenvectors(frames: list[Tensor]) -> tuple[Tensor, Tensor]:
     projection = projection * _trace(projection).add(_TINY).reciprocal()
     largest = (covariance * projection.transpose(0, 1)).sum((0, 1)).real
 
-    # Without its principal part, the covariance must have all eigenvalues below largest / 5. That is so if `excess` is
-    # positive definite, which means that Gaussian elimination finds only positive pivots.
-    identity = torch.eye(len(frames[0]), device=largest.device)[..., None]
-    excess = projection * largest - covariance + identity * (largest / _COHERENCE_RATIO)
+    # Without its principal part, the covariance must have all eigenvalues below `limit`. That is so if `excess`, with
+    # `limit` added to its diagonal, is positive definite. Gaussian elimination then finds only positive pivots.
+    limit = largest / _COHERENCE_RATIO
+    excess = projection * largest - covariance
     is_coherent = torch.ones_like(largest, dtype=torch.bool)
     while len(excess):
-        pivot = excess[0, 0].real
+        pivot = excess[0, 0].real + limit
         is_coherent &= pivot > 0
         excess = excess[1:, 1:] - excess[1:, :1] * (excess[:1, 1:] * pivot.reciprocal())
     return projection[:, 0], is_coherent

@@ -88,11 +88,9 @@ class AudioEncoder(nn.Module):
         # A batch cannot be empty. If there is no short piece, one frame stands in for it, and is dropped at the end.
         short_count = torch.sym_max(count - long_count, 1)
         short_frames = torch.sym_max((long_frames - 1) * torch.sym_min(count - long_count, 1), 1)
+        batches = [(0, long_count, long_frames), (long_count * long_frames, short_count, short_frames)]
         embeddings = []
-        for first, pieces, length in (
-            (0, long_count, long_frames),
-            (long_count * long_frames, short_count, short_frames),
-        ):
+        for first, pieces, length in batches:
             starts = first + length * torch.arange(pieces, device=audio.device)
             places = (starts[:, None] + torch.arange(length, device=audio.device)).clamp_max(frames - 1)
             embeddings.append(self._encode(audio[:, places].flatten(0, 1)).reshape(batch, -1, self.size))

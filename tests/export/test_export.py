@@ -26,9 +26,7 @@ long_test = pytest.mark.skipif("SELDKIT_LONG_TESTS" not in os.environ, reason="i
 CLASSES = ["dog", "señor", "other"]
 THRESHOLDS = [0.3, 0.5, 0.4]
 SMALL_SELDNET = "seldnet --model.width=4 --model.hidden=16 --model.distance=true --train.crop_seconds=1"
-WITHOUT_TORCH = (
-    "import runpy, sys; sys.modules.update(torch=None, seldkit=None, onnx=None); runpy.run_path(sys.argv[1])"
-)
+WITHOUT_TORCH = "import runpy, sys; sys.modules.update(torch=None, seldkit=None); runpy.run_path(sys.argv[1])"
 
 
 def run_example(folder, script, audio):
