@@ -41,6 +41,7 @@ VARIANTS = {
     "steernet with distance": "steernet --model.distance=true --model.elevation_offsets=true",
     "steernet on respeaker6": "steernet --features.microphones=respeaker6",
     "seldnet_gcc on respeaker6": "seldnet_gcc --features.microphones=respeaker6",
+    "seldnet_salsa_lite on binaural": "seldnet_salsa_lite --features.microphones=binaural",
     "baseline of 2024": "seldnet --features.top_db=80 --model.head=linear --model.distance=true "
     "--decode.last_window=padded",
     "dcma with lstm3 and cens": "dcma_narrow --model.decoder=lstm3 --features.chroma=cens",

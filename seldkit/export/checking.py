@@ -22,7 +22,8 @@ from seldkit.targets.multi_accdoa import decode
 
 TOLERANCE = 1e-4
 """The largest difference that is allowed. For a distance of over a metre, it is relative."""
-_CHECKED_SECONDS = (0.03, 2.0, 6.57)  # less than a frame, whole frames, and more than the usual crop
+_CHECKED_SECONDS = (0.03, 6.57)  # neither is a whole number of frames; the model's window is the third length
+_LONGEST_CHECK_SECONDS = 60
 # Some steps choose between values, such as SteerNet's most active sector or SALSA's tests. At a near tie, a rounding
 # error changes the choice. That happens for few signals, while a wrong graph is wrong for all of them.
 _SIGNALS_PER_LENGTH = 5
@@ -34,7 +35,7 @@ def check(file: bytes, graph: Graph, stream: StreamGraph | None) -> float:
     """Return the largest difference from torch at three lengths of audio. Raise a `UserError` if it is too large."""
     session = open_session(file)
     largest = 0.0
-    for seconds in _CHECKED_SECONDS:
+    for seconds in (*_CHECKED_SECONDS, min(graph.window_frames / FRAMES_PER_SECOND, _LONGEST_CHECK_SECONDS)):
         for seed in range(_SIGNALS_PER_LENGTH):
             audio = noise_bursts(round(seconds * graph.rate), channel_count(graph.array), seed)
             if stream:

@@ -58,6 +58,13 @@ class ComplexPair:
         real = self.real * other.real - self.imag * other.imag
         return ComplexPair(real, self.real * other.imag + self.imag * other.real)
 
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Any) -> "ComplexPair":
+        if not _is_complex(other):
+            return self._map(lambda part: part / other)
+        return self * other.conj() / (other.real**2 + other.imag**2)
+
     def addcmul_(self, first: "ComplexPair", second: "ComplexPair") -> "ComplexPair":
         """Add the product of two tensors to this one."""
         total = self + first * second

@@ -195,6 +195,7 @@ def test_code_that_cannot_be_traced_is_named(capfd):
         lambda x: torch.fft.irfft(torch.complex(x, x.flip(1)).conj() * torch.complex(x + 1, x), 21),
         lambda x: torch.fft.irfft(torch.fft.rfft(x, dim=0), 4, dim=0),
         lambda x: torch.atan2(x.round(), x.flip(1).round() + 0.0).cos() + torch.atan2(x, x.flip(1)),
+        lambda x: (2 * torch.complex(x, x.flip(1)) / torch.complex(x + 9, x)).abs(),
         lambda x: x[None].unfold(2, 5, 1) @ x[0, :5],
         lambda x: torch.nn.functional.adaptive_avg_pool1d(x, 5) + torch.searchsorted(x.abs().cumsum(1), x[:, :5] + 3),
     ],
