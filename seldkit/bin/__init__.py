@@ -17,6 +17,7 @@ COMMANDS = {
     "init": "copy a recipe out of the package",
     "predict": "run a model on your own recordings",
     "stream": "run a model on live audio from a pipe",
+    "export": "write a model as an ONNX file, which runs without Python",
     "plot": "draw a recording's events, or make a page that plays them",
     "array": "show what a microphone array can do",
     "download": "download and unpack a corpus (stage 0)",

@@ -76,7 +76,7 @@ def upload(array: np.ndarray, device: torch.device) -> Tensor:
 
 
 def cpu_has_bfloat16() -> bool:
-    """Return True if the CPU has the instructions of AVX-512 for bfloat16. Without them, bfloat16 is emulated and slow."""
+    """Return True if the CPU has the AVX-512 instructions for bfloat16. Without them, bfloat16 is slow."""
     has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # torch may drop this name
     return torch.backends.mkldnn.is_available() and has_instructions()
 

@@ -1,7 +1,8 @@
 """The eigenvalues of many Hermitian 4 x 4 matrices, by a formula.
 
 The check of a recording needs them for thousands of spatial covariance matrices. `np.linalg.eigvalsh` takes one matrix
-at a time, and is several times slower. The formula's error is at most 1e-3 of the largest eigenvalue, and usually 1e-12.
+at a time, and is several times slower. The formula's error is at most 1e-3 of the largest eigenvalue, and usually
+1e-12 of it.
 """
 
 import numpy as np

@@ -19,8 +19,7 @@ from torch import Tensor
 from seldkit.errors import UserError
 from seldkit.events import FRAMES_PER_SECOND
 from seldkit.inference.open_set import CONTEXT_FRAMES, classify_sources
-from seldkit.inference.windows import _window_frames as window_frames
-from seldkit.inference.windows import run_on_audio
+from seldkit.inference.windows import run_on_audio, window_frames
 from seldkit.io.live_audio import LiveAudio
 from seldkit.models.causal import BlockStep, CausalNetwork
 from seldkit.models.model import Model

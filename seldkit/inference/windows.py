@@ -225,7 +225,7 @@ class _MeanOfWindows:
         self._needed = range(max(self._part.start - context, 0), min(self._part.stop + context, excerpt.frames))
         self.windows = [
             window
-            for window in plan_windows(excerpt.frames, _window_frames(model, options), options.overlap, options.pads)
+            for window in plan_windows(excerpt.frames, window_frames(model, options), options.overlap, options.pads)
             if window.stop > self._needed.start and window.start < self._needed.stop
         ]
         self._average: Average | None = None  # it exists only from the first window to the last, to save memory
@@ -290,7 +290,7 @@ def _frame_weights(frames: int) -> np.ndarray:
     return np.hanning(frames + 2)[1:-1].astype(np.float32)  # the two zeros of the Hann window are cut off
 
 
-def _window_frames(model: Model, options: DecodeOptions) -> int:
+def window_frames(model: Model, options: DecodeOptions) -> int:
     """Return the length of a window in label frames. By default, it is the length of the model's training crops."""
     return math.ceil(round(FRAMES_PER_SECOND * options.window_seconds, 6)) or model.config.train.crop_frames
 
@@ -301,9 +301,9 @@ def _tta_rotations(model: Model, options: DecodeOptions) -> np.ndarray:
     return channel_swaps(1 if model.network.equivariant else options.swaps, features.array, features.microphones)
 
 
-def fold_for_stereo(output: np.ndarray) -> None:
+def fold_for_stereo(output: np.ndarray | Tensor) -> None:
     """Fold vectors (..., 3 or 4) in place, because stereo cannot tell front from back, nor up from down."""
-    output[..., 0] = np.abs(output[..., 0])
+    output[..., 0] = abs(output[..., 0])  # type: ignore[assignment]
     output[..., 2] = 0
 
 

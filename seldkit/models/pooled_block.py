@@ -91,7 +91,7 @@ class _ConvolveAndPool(torch.autograd.Function):
 def _patches(inputs: Tensor) -> Iterator[Tensor]:
     """Yield the patches (frame * band, 1 + 9 * plane) of each crop in the inputs (batch, plane, frame, band).
 
-    A patch is a 1, for the bias, followed by three rows: those of the frame before, the frame itself and the frame after.
+    A patch is a 1, for the bias, followed by three rows: for the frame before, the frame itself and the frame after.
     A row holds the planes of three bands. All crops use the same buffer, so each result overwrites the one before.
     """
     _, planes, frames, bands = inputs.shape

@@ -72,7 +72,7 @@ class Muon(torch.optim.AdamW):
 def orthogonalize(matrices: Tensor) -> Tensor:
     """Return matrices (count, row, column) with the same shape and singular vectors, and with singular values near 1.
 
-    This is the Newton-Schulz iteration X <- P X. Here P = a + b G + c G G, and the Gram matrix G is X times its transpose.
+    This is the Newton-Schulz iteration X <- P X, with P = a + b G + c G G. The Gram matrix G is X times its transpose.
     """
     count, rows, columns = matrices.shape
     if rows > columns:  # G is smaller for the transpose
