@@ -18,6 +18,8 @@ from benchmarks.common import Bench, Row
 
 # The module and the function of each part. A module is imported only when one of its parts runs.
 PARTS = {
+    "hours": ("predict", "measure_hours"),
+    "batching": ("predict", "measure_batching"),
     "features": ("features", "measure"),
     "training": ("training", "measure"),
     "steernet": ("training", "measure_steernet"),

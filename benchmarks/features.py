@@ -1,7 +1,7 @@
 """Time feature extraction.
 
-GCC-PHAT and SALSA-Lite are timed from the WAV files to the disk, with each implementation in its own process. So are the
-baseline's features, but in the part "hours" of predict.py, because they share a long run of the official code with it.
+GCC-PHAT and SALSA-Lite are timed from the WAV files to the disk, with each implementation in its own process. So are
+the baseline's features, but in the part "hours" of predict.py, with which they share a long run of the official code.
 DCMA's features are timed in memory, on one thread, against librosa.
 """
 

@@ -69,7 +69,7 @@ def measure_gpu(bench: Bench) -> Iterator[Row]:
 
 
 def compare_with_eager(bench: Bench, system: str, device: torch.device, overrides: list[str]) -> Iterator[Row]:
-    """Yield one row for a config as it is shipped, and one for it with every optimization. `overrides` change all runs."""
+    """Yield a row for a config as it is shipped, and one with every optimization. `overrides` change all runs."""
     minutes = bench.scaled(32)
     dump = simulate_and_dump(bench.scratch, system, minutes)
     eager_seconds = time_steps(dump, system, [*overrides, *_UNOPTIMIZED], device, time_parts=False)["epoch"]

@@ -63,23 +63,17 @@ def measure(bench: Bench) -> Iterator[Row]:
 def measure_steernet(bench: Bench) -> Iterator[Row]:
     """Yield the row for one step of SteerNet, against a checkout of commit 4511f03.
 
-    The two versions train in turn, three times each. The result is the median over all epochs but the first of each run.
+    The two versions train in turn, three times each. The result is the median of all epochs but each first one.
     """
     work = f"A SteerNet step of 8 crops of 10 s, on {cores()} cores"
     if not bench.earlier:
         yield Row(work, "not measured: give --earlier", goal="1.5x")
         return
-    # The earlier version makes the data, because only the later version can read the files of both.
-    data = bench.scratch / "data"
-    dump = bench.scratch / "dump"
-    conf = ["--conf", "egs/TEMPLATE/conf/steernet.yaml"]
-    scenes = ["--simulate.scenes=8", "--simulate.seconds=60"]
-    run_python("-m", "seldkit", "simulate", *scenes, "--data", data, data / "scenes", cwd=bench.earlier)
-    run_python("-m", "seldkit", "dump", *conf, data, dump, cwd=bench.earlier)
-
-    options = [*conf, *_STEERNET_SIZE, "--train", data, dump]
     # The earlier network has no offsets of elevation.
-    versions = [(ROOT, [*options, "--model.elevation_offsets=no"]), (bench.earlier, options)]
+    versions = [
+        (ROOT, [*_prepare_steernet(ROOT, bench.scratch / "ours"), "--model.elevation_offsets=no"]),
+        (bench.earlier, _prepare_steernet(bench.earlier, bench.scratch / "earlier")),
+    ]
     step_seconds: list[list[float]] = [[], []]
     for turn in range(3):
         for index, (checkout, words) in enumerate(versions):
@@ -87,6 +81,16 @@ def measure_steernet(bench: Bench) -> Iterator[Row]:
             step_seconds[index] += [seconds / steps_per_epoch for seconds in epoch_seconds]
     ours, earlier = np.median(step_seconds, axis=1)
     yield speedup_row(work, ours, "commit 4511f03", earlier, goal=1.5)
+
+
+def _prepare_steernet(checkout: Path, folder: Path) -> list[object]:
+    """Let a checkout simulate and dump eight minutes, and return the options with which it trains SteerNet on them."""
+    data = folder / "data"
+    conf = ["--conf", "egs/TEMPLATE/conf/steernet.yaml"]
+    scenes = ["--simulate.scenes=8", "--simulate.seconds=60"]
+    run_python("-m", "seldkit", "simulate", *scenes, "--data", data, data / "scenes", cwd=checkout)
+    run_python("-m", "seldkit", "dump", *conf, data, folder / "dump", cwd=checkout)
+    return [*conf, *_STEERNET_SIZE, "--train", data, folder / "dump"]
 
 
 def _time_epochs(checkout: Path, options: list[object], experiment: Path) -> tuple[list[float], int]:
