@@ -2,3 +2,5 @@
 base: steernet.yaml
 model:
   name: steernet_causal
+decode:
+  threshold: 0.6  # on validation scenes, this was a little better than 0.5
