@@ -102,7 +102,7 @@ def _save(prediction: Prediction, stem: Path, args: Namespace) -> list[str]:
 
 def _count_by_class(prediction: Prediction) -> str:
     """Return a text such as "music (3), knock (1)"."""
-    counts = Counter(event.name for event in prediction)
+    counts = Counter(event.name for event in prediction.detections)
     if not counts:
         return "no events"
     return short_list(f"{name} ({count})" for name, count in counts.most_common())

@@ -68,5 +68,5 @@ class MelFilter(nn.Module):
     def forward(self, spectra: Tensor) -> Tensor:
         """Map spectra (..., fft / 2 + 1) to mel bands (..., mels)."""
         rows = spectra.flatten(0, -2)
-        filtered = torch.cat([rows[:, bins] @ self.bank[bins, bands] for bins, bands in self.blocks], dim=1)
-        return filtered.unflatten(0, spectra.shape[:-1])
+        filtered = [rows[:, bins] @ self.bank[bins, bands].contiguous() for bins, bands in self.blocks]
+        return torch.cat(filtered, dim=1).unflatten(0, spectra.shape[:-1])

@@ -7,6 +7,8 @@ Threads suit jobs that spend their time inside torch. Only one thread can run Py
 global interpreter lock (GIL). So jobs with many small steps run faster in processes.
 """
 
+import sys
+import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -41,9 +43,15 @@ def map_in_threads(work: Callable[[Job], Result], jobs: Sequence[Job], workers: 
         torch.set_num_threads(cores)
 
 
-def map_in_processes(work: Callable[[Job], Result], jobs: Sequence[Job], workers: int) -> Generator[Result, None, None]:
-    """Yield `work(job)` for each job, in order. The jobs run in forked processes, each of which uses one core."""
-    return map_in_forks(partial(_on_one_core, work), jobs, workers)
+def can_fork(device: torch.device) -> bool:
+    """Return True if `map_in_processes` is safe to call from here, and has several cores to use."""
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    return sys.platform == "linux" and is_main_thread and count_workers(device) > 1
+
+
+def map_in_processes(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Generator[Result, None, None]:
+    """Yield `work(job)` for each job, in order. The jobs run in forked processes, one on each core."""
+    return map_in_forks(partial(_on_one_core, work), jobs, min(torch.get_num_threads(), len(jobs)))
 
 
 def _on_one_core(work: Callable[[Job], Result], job: Job) -> Result:

@@ -4,7 +4,6 @@ The length of a file is estimated from its size, because opening thousands of fi
 estimate changes only the speed.
 """
 
-import sys
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import TypeVar
 
 import torch
 
-from seldkit.inference.workers import count_workers, map_in_processes, map_in_threads
+from seldkit.inference.workers import can_fork, count_workers, map_in_processes, map_in_threads
 
 Result = TypeVar("Result")
 _BYTES_PER_SECOND = 4 * 2 * 24_000  # DCASE's audio has four channels of 16 bits at 24 kHz
@@ -49,9 +48,8 @@ def map_over_files(
     # they run one by one, and each uses all cores.
     longest = max((sum(seconds[index] for index in group) for group in groups), default=0)
     cores = torch.get_num_threads()
-    can_fork = may_fork and sys.platform == "linux" and threads > 1
-    if can_fork and sum(seconds) > _FEWEST_GROUPS_PER_PROCESS * cores * longest:
-        results = map_in_processes(work, jobs, cores)
+    if may_fork and can_fork(device) and sum(seconds) > _FEWEST_GROUPS_PER_PROCESS * cores * longest:
+        results = map_in_processes(work, jobs)
     else:
         results = map_in_threads(work, jobs, threads if sum(seconds) >= threads * longest else 1)
 

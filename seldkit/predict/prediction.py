@@ -251,8 +251,8 @@ class Prediction:
 
     def _write_table(self, path: Path, format: str, audio_files: list[Path] | None) -> None:
         if format == "events":
-            events = self._events_with_files(audio_files)
             extra_columns = self._extra_columns(has_audio=audio_files is not None)
+            events = self._events_with_files(audio_files) if extra_columns else self.detections
             text = event_csv(events, self._lacks_elevation, self.has_distance, extra_columns)
             path.write_text(text, "utf-8", newline="\n")
         elif format == "audacity":

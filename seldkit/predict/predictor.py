@@ -22,7 +22,7 @@ from seldkit.geometry import tells_elevation
 from seldkit.inference.batches import frames_per_batch
 from seldkit.inference.folding import for_inference
 from seldkit.inference.windows import audio_excerpt, run_together
-from seldkit.inference.workers import count_workers, map_in_threads
+from seldkit.inference.workers import can_fork, count_workers, map_in_processes, map_in_threads
 from seldkit.io.audio import Audio
 from seldkit.io.conventions import Convention
 from seldkit.io.recordings import stated_convention
@@ -136,7 +136,7 @@ class Predictor:
         source = Path(audio) if isinstance(audio, str | os.PathLike) else np.asarray(audio)
         request = _Request(array, order, normalization, tracks, check, max_gap, min_seconds, tags, tagger)
         with self._open(source, rate, request) as opened:
-            rows = self._decode_in_chunks(opened)
+            rows = self._decode_in_chunks(opened, may_fork=False)
         return self._prediction(opened, rows, request)
 
     def predict_files(
@@ -156,7 +156,7 @@ class Predictor:
         paths = [Path(file) for file in files]
         seconds_per_batch = max(map(frames_per_batch, self.models)) / FRAMES_PER_SECOND
         may_fork = processes and not (request.tags or request.tagger)  # a tagger's threads would not survive a fork
-        work = partial(self._predict_group, request)
+        work = partial(self._predict_group, request, may_fork)
         return map_over_files(work, paths, seconds_per_batch, len(self.models), self.models[0].device, may_fork)
 
     @in_python_terms({"--delay": "delay"})
@@ -214,7 +214,7 @@ class Predictor:
         """The models with their networks prepared for inference, which gives the same outputs in less time."""
         return [replace(model, network=for_inference(model.network)) for model in self.models]
 
-    def _predict_group(self, request: _Request, files: list[Path]) -> list[Prediction | UserError]:
+    def _predict_group(self, request: _Request, may_fork: bool, files: list[Path]) -> list[Prediction | UserError]:
         """Return the prediction or the error for each of a few files, whose windows share batches."""
         results: dict[int, Prediction | UserError] = {}
         with ExitStack() as stack:
@@ -232,7 +232,8 @@ class Predictor:
                     decoded = dict(zip(inputs, self._decode([opened.readers for opened in inputs.values()])))
             for index, opened in inputs.items():
                 try:
-                    prediction = self._prediction(opened, decoded.get(index) or self._decode_in_chunks(opened), request)
+                    rows = decoded.get(index) or self._decode_in_chunks(opened, may_fork)
+                    prediction = self._prediction(opened, rows, request)
                     prediction.detections  # noqa: B018 (link the events here, where the groups run in parallel)
                     results[index] = prediction
                 except UserError as error:
@@ -285,29 +286,31 @@ class Predictor:
         )
         return prediction.tagged(opened.tagger) if opened.tagger else prediction
 
-    def _decode_in_chunks(self, opened: _Input) -> Rows:
+    def _decode_in_chunks(self, opened: _Input, may_fork: bool) -> Rows:
         """Return the rows of one recording of any length."""
         path = opened.readers[0].path
         frames = range(opened.readers[0].label_frames)
         chunks = [frames[first : first + _CHUNK_FRAMES] for first in frames[::_CHUNK_FRAMES]]
 
         # Many chunks run in parallel. A few would leave cores idle, so then the batches of each chunk run in parallel.
-        workers = count_workers(self.models[0].device)
+        device = self.models[0].device
+        workers = count_workers(device)
         if len(chunks) < _FEWEST_CHUNKS_PER_WORKER * workers:
             workers = 1
 
         def decode_chunk(chunk: range) -> Rows:
-            # Threads cannot share an open file, so each opens it again.
+            # Workers cannot share an open file, so each opens it again.
             files = self._readers(path, opened.recording.convention) if workers > 1 else nullcontext(opened.readers)
             with files as readers:
                 ((events, confidence),) = self._decode([readers], chunk)
             return events.shifted(chunk.start), confidence
 
+        if workers > 1 and may_fork and can_fork(device):
+            results = map_in_processes(decode_chunk, chunks)
+        else:
+            results = map_in_threads(decode_chunk, chunks, workers)
         decoded = []
-        with (
-            closing(map_in_threads(decode_chunk, chunks, workers)) as results,
-            progress(total=len(frames), desc=path.name, unit="frame", delay=1) as bar,
-        ):
+        with closing(results), progress(total=len(frames), desc=path.name, unit="frame", delay=1) as bar:
             for chunk, rows in zip(chunks, results):
                 decoded.append(rows)
                 bar.update(len(chunk))

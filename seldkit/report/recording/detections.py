@@ -9,7 +9,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -150,11 +149,6 @@ class _Source:
     offset: float = 0.0
     """The end of its latest event, in seconds."""
 
-    def cosine(self, vector: Vector) -> float:
-        """Return the cosine of the angle to a unit vector."""
-        x, y, z = self.direction
-        return (x * vector[0] + y * vector[1] + z * vector[2]) / (math.hypot(x, y, z) or 1)
-
 
 def with_sources(events: Sequence[Detection]) -> list[Detection]:
     """Return the events with source numbers, which count from 1. The events must be in order of onset.
@@ -175,10 +169,8 @@ def with_sources(events: Sequence[Detection]) -> list[Detection]:
             has_moved = first @ last < _SAME_SOURCE_COSINE
         directions = [first.tolist(), mean] if has_moved else [mean]
 
-        silent = [source for source in sources_of_class[event.name] if source.offset <= event.onset]
-        cosines = [(source.cosine(vector), source) for source in silent for vector in directions]
-        cosine, source = max(cosines, key=itemgetter(0), default=(-1.0, None))
-        if source is None or cosine < _SAME_SOURCE_COSINE:
+        source = _nearest_silent(sources_of_class[event.name], directions, event.onset)
+        if source is None:
             source_count += 1
             source = _Source(source_count, [0.0, 0.0, 0.0])
             sources_of_class[event.name].append(source)
@@ -191,6 +183,20 @@ def with_sources(events: Sequence[Detection]) -> list[Detection]:
         source.offset = event.offset
         numbered.append(replace(event, source=source.number))
     return numbered
+
+
+def _nearest_silent(sources: list[_Source], directions: list[Vector], onset: float) -> _Source | None:
+    """Return the source that is nearest to any of the unit vectors, among the close ones that ended before `onset`."""
+    nearest = None
+    best_cosine = _SAME_SOURCE_COSINE
+    for event_x, event_y, event_z in directions:
+        for source in sources:
+            x, y, z = source.direction
+            dot_product = x * event_x + y * event_y + z * event_z
+            if dot_product > 0 and source.offset <= onset and dot_product > best_cosine * math.hypot(x, y, z):
+                nearest = source
+                best_cosine = dot_product / math.hypot(x, y, z)
+    return nearest
 
 
 def _fit_trajectory(frames: np.ndarray, vectors: np.ndarray, mean_vector: np.ndarray) -> tuple[Waypoint, ...]:
