@@ -22,7 +22,7 @@ import soundfile
 import torch
 
 import seldkit
-from benchmarks.common import CLASSES, RATE, run_python
+from benchmarks.common import CLASSES, RATE
 from seldkit.config.loading import SHIPPED_SYSTEMS
 from seldkit.corpus.datadir import DataDir
 from seldkit.events import Events
@@ -117,7 +117,7 @@ def measure(name: str, recording: np.ndarray | None, folder: Path) -> list[str]:
 
 
 def measure_example(model: str, data: DataDir, folder: Path) -> None:
-    """Print the SELD error of the manual's example beside that of `predict`, and the example's peak memory."""
+    """Print the SELD error of the manual's example beside that of `predict`."""
     predictor = seldkit.load(model, device="cpu")
     predictor.export(folder / "model.onnx")
     write_files("docs/export.md", folder)
@@ -129,16 +129,13 @@ def measure_example(model: str, data: DataDir, folder: Path) -> None:
         with chdir(folder), redirect_stdout(io.StringIO()) as printed:
             runpy.run_path("run_model.py")
         rows = np.array([line.split(",") for line in printed.getvalue().splitlines()]).reshape(-1, 5)
-        frames = np.rint(10 * rows[:, 0].astype(float)).astype(int)
+        frames = rows[:, 0].astype(int)
         labels = np.array([predictor.classes.index(label) for label in rows[:, 1]], int)
         exported[name] = Events.of(frames, labels, np.zeros_like(frames), *to_angles(rows[:, 2:].astype(float)))
         predicted[name] = predictor.predict(audio, rate, check=False).frames
     for label, hypotheses in ("the example", exported), ("predict", predicted):
         scores = score(references, hypotheses, 2023, len(predictor.classes)).overall
         print(f"SELD error of {label}: {protocol_of(2023).error(scores):.3f}")
-    for minutes in 1, 20:
-        np.resize(audio, (minutes * 60 * rate, audio.shape[1])).tofile(folder / "meeting.f32")
-        print(f"peak memory for {minutes} min: {run_python('run_model.py', cwd=folder).megabytes:.0f} MB")
 
 
 def _same_sources(predictor: Predictor, audio: np.ndarray, activity: np.ndarray) -> str:

@@ -25,7 +25,7 @@ _MEANINGS = {
 
 
 def metadata_of(graph: Graph, stream: StreamGraph | None) -> dict[str, str]:
-    """Return the metadata of a graph or its stream. ONNX stores only text, so numbers and lists are written as JSON."""
+    """Return the metadata of a graph or its stream. ONNX stores only text, so every value is written as JSON."""
     array = graph.array
     values: dict[str, object] = {
         "format": _FORMAT_VERSION,
@@ -53,9 +53,7 @@ def metadata_of(graph: Graph, stream: StreamGraph | None) -> dict[str, str]:
         values |= {"channel_order": "as in microphones", "microphones": microphones_of(array).microphones}
     if array not in FORMATS:
         values["directions"] = f"the array {what_it_tells(array)}"
-    return {
-        key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for key, value in values.items()
-    }
+    return {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}
 
 
 def describe(file: onnx.ModelProto, metadata: dict[str, str]) -> None:

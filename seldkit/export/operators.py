@@ -79,7 +79,7 @@ def _rfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None =
     parts = _dft(signal[..., None], size // 2 + 1)
     if norm in ("forward", "ortho"):
         parts = parts / (size if norm == "forward" else size**0.5)
-    return torch.view_as_complex(parts.movedim(-2, dim % input.ndim))
+    return torch.view_as_complex(parts.movedim(-2, dim % input.ndim).clone(memory_format=torch.contiguous_format))
 
 
 def _irfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:

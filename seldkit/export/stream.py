@@ -7,7 +7,7 @@ from seldkit.errors import UserError
 from seldkit.export.features import FoaEncoder
 from seldkit.export.graph import Graph
 from seldkit.microphones import channel_count
-from seldkit.models.causal import CausalNetwork, Remembering
+from seldkit.models.causal import BlockStep, CausalNetwork
 
 
 class StreamGraph(nn.Module):
@@ -20,11 +20,10 @@ class StreamGraph(nn.Module):
         super().__init__()
         _check_causal(graph)
         assert isinstance(graph.network, CausalNetwork)
-        self.network = graph.network.stateful()
         self.extractor = graph.extractor
         self.encoder = graph.encoder
         self.sources = graph.sources
-        self.delay_frames = self.network.lookahead
+        self.delay_frames = graph.network.lookahead
         """The outputs of a call are for the audio that came this many calls earlier."""
 
         # The STFT and the encoder's filters need some samples on both sides of a frame. Waiting for the later ones
@@ -36,31 +35,24 @@ class StreamGraph(nn.Module):
         self.shift_samples = kept - before
         """Each frame starts this many samples before its block."""
 
-        # One step shows which layers keep a state, and the shapes of those states.
         earlier_samples = torch.zeros(kept, channel_count(graph.array))
-        with torch.no_grad():
-            self._run_network(torch.zeros(kept + graph.frame_samples, earlier_samples.shape[1]))
-        self._shapes = [state.shape for state in (earlier_samples, *(layer.state for layer in self._remembering()))]
+        features = self._features(torch.zeros(kept + graph.frame_samples, earlier_samples.shape[1]))
+        self.step = BlockStep(graph.network, features)
+        self._shapes = [state.shape for state in (earlier_samples, *self.step.first_states)]
         self.state_size = sum(shape.numel() for shape in self._shapes)
 
     def forward(self, audio: Tensor, state: Tensor) -> dict[str, Tensor]:
         """Return the outputs of `Sources` and "next_state", for audio (sample, channel) and a state (`state_size`,)."""
         parts = state.split([shape.numel() for shape in self._shapes])
         earlier_samples, *layer_states = (part.view(shape) for part, shape in zip(parts, self._shapes))
-        layers = self._remembering()
-        for layer, layer_state in zip(layers, layer_states):
-            layer.remember(layer_state)
         samples = torch.cat([earlier_samples, audio])
-        sources = self.sources(self._run_network(samples))
-        new_parts = [samples[len(audio) :], *(layer.state for layer in layers)]
-        return sources | {"next_state": torch.cat([part.flatten() for part in new_parts])}
+        output, *layer_states = self.step(self._features(samples), *layer_states)
+        new_parts = [samples[len(audio) :], *layer_states]
+        return self.sources(output) | {"next_state": torch.cat([part.flatten() for part in new_parts])}
 
-    def _run_network(self, samples: Tensor) -> Tensor:
-        """Return the network's output (1, 1, ...) for the kept samples and a new block (sample, channel)."""
-        return self.network(self.extractor(self.encoder(samples).narrow(0, self._margin, self._needed)[None]))
-
-    def _remembering(self) -> list:
-        return [layer for layer in self.network.modules() if isinstance(layer, Remembering) and layer.state is not None]
+    def _features(self, samples: Tensor) -> Tensor:
+        """Return one frame's features (1, plane, frame, bins) for the kept and the new samples (sample, channel)."""
+        return self.extractor(self.encoder(samples).narrow(0, self._margin, self._needed)[None])
 
 
 def _check_causal(graph: Graph) -> None:

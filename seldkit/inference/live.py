@@ -20,6 +20,7 @@ from seldkit.errors import UserError
 from seldkit.events import FRAMES_PER_SECOND
 from seldkit.inference.open_set import CONTEXT_FRAMES, classify_sources
 from seldkit.inference.windows import run_on_audio, window_frames
+from seldkit.inference.workers import one_thread
 from seldkit.io.live_audio import LiveAudio
 from seldkit.models.causal import BlockStep, CausalNetwork
 from seldkit.models.model import Model
@@ -119,7 +120,8 @@ class _BlockRunner:
 
     def step(self, audio: LiveAudio, frames: range) -> np.ndarray:
         if audio.frames > self._heard_frames:
-            self._hear(audio)
+            with one_thread():  # a step is so small that more threads would only spin, which costs CPU time
+                self._hear(audio)
         outputs = self._outputs
         other_class = self._model.config.decode.other_class
         if other_class in self._model.classes:

@@ -9,8 +9,9 @@ global interpreter lock (GIL). So jobs with many small steps run faster in proce
 
 import sys
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -52,6 +53,17 @@ def can_fork(device: torch.device) -> bool:
 def map_in_processes(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Generator[Result, None, None]:
     """Yield `work(job)` for each job, in order. The jobs run in forked processes, one on each core."""
     return map_in_forks(partial(_on_one_core, work), jobs, min(torch.get_num_threads(), len(jobs)))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Let torch use only one thread during the block."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _on_one_core(work: Callable[[Job], Result], job: Job) -> Result:

@@ -97,7 +97,6 @@ class Stream:
         events, confidence = self._decoder(outputs, self._audio.path)
         if self._check:
             self._check.update(self._audio, len(set(events.frame.tolist())), self._has_ended)
-            self._is_horizontal |= self._check.is_horizontal
         self._final_frames = stop
         events = as_measurable(events.shifted(frames.start), self._audio.convention.array, self._is_horizontal)
         return self._to_frames(frames, events, confidence)

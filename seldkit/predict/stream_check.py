@@ -17,8 +17,6 @@ class StreamCheck:
 
     def __init__(self, array: str) -> None:
         """`array` is the format in which the model reads the audio."""
-        self.is_horizontal = False
-        """True if a check has found that the channel Z is silent."""
         self._array = array
         self._frames_with_sources = 0
         self._has_run = False
@@ -35,4 +33,5 @@ class StreamCheck:
             return
         self._has_run = True
         self._is_done = has_enough_sound
-        self.is_horizontal = check_recording(audio.latest(CHECKED_FRAMES, self._array))
+        # A silent channel Z gets only a note. It may carry sound later on, so the stream keeps its elevations.
+        check_recording(audio.latest(CHECKED_FRAMES, self._array))

@@ -10,7 +10,7 @@ statistics, and the sum of two gradients is the same in either order.
 import copy
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 
@@ -49,8 +49,9 @@ class Replica:
 
     def __init__(self, network: Network) -> None:
         shared = {id(parameter): parameter for parameter in network.parameters()}
-        self._copy: Any = copy.deepcopy(network, memo=shared)
-        self._copy.generator = torch.Generator()
+        self._copy = copy.deepcopy(network, memo=shared)
+        self._generator = torch.Generator()
+        cast(Any, self._copy).generator = self._generator
         self._modules = list(zip(self._copy.modules(), network.modules()))
         self._buffers = list(zip(self._copy.buffers(), network.buffers()))
 
@@ -63,5 +64,5 @@ class Replica:
             module.training = original.training
         for buffer, original_buffer in self._buffers:
             buffer.copy_(original_buffer)
-        self._copy.generator.manual_seed(int(torch.randint(2**62, ())))
+        self._generator.manual_seed(int(torch.randint(2**62, ())))
         return self._copy

@@ -154,11 +154,11 @@ class _Loss(nn.Module):
         super().__init__()
         self.model = model
         self.network = model.network  # this registers the parameters
-        self.bfloat16 = bfloat16
+        self.mixed_precision = bfloat16
 
     def forward(self, features: Tensor, *labels: Tensor) -> Tensor:
         """Return the scalar mean loss of features (crop, plane, frame, bins), given the tensors of their `Target`."""
-        return self.model.loss(features, Target(*labels), self.bfloat16)
+        return self.model.loss(features, Target(*labels), self.mixed_precision)
 
 
 def _trains_in_bfloat16(model: Model) -> bool:

@@ -32,13 +32,12 @@ WITHOUT_TORCH = "import runpy, sys; sys.modules.update(torch=None, seldkit=None)
 def run_example(folder, script, audio):
     """Return the (frame, class) and the direction of each row that a script of the manual prints."""
     write_files("docs/export.md", folder)
-    assert len((folder / script).read_text().splitlines()) <= 10
     audio.tofile(folder / "meeting.f32")
     command = [sys.executable, "-X", "utf8", "-c", WITHOUT_TORCH, script]
     printed = subprocess.run(command, cwd=folder, input=audio.tobytes(), capture_output=True)
     assert printed.returncode == 0, printed.stderr.decode()
     rows = [line.split(",") for line in printed.stdout.decode().splitlines()]
-    return [(round(10 * float(row[0])), row[1]) for row in rows], np.array([row[2:] for row in rows], float)
+    return [(int(row[0]), row[1]) for row in rows], np.array([row[2:] for row in rows], float)
 
 
 def names_of(rows, classes):
@@ -46,7 +45,7 @@ def names_of(rows, classes):
 
 
 def metadata(path):
-    return {entry.key: entry.value for entry in onnx.load(path).metadata_props}
+    return {entry.key: json.loads(entry.value) for entry in onnx.load(path).metadata_props}
 
 
 def traced(function, example, any_length=True):
@@ -89,7 +88,7 @@ def test_the_file_is_valid_and_describes_itself(folder):
     onnx.checker.check_model(folder / "model.onnx", full_check=True)
     stored = metadata(folder / "model.onnx")
     numbers = {"classes": CLASSES, "thresholds": THRESHOLDS, "rate": 24000, "channels": 4, "window_frames": 10}
-    assert {key: json.loads(stored[key]) for key in numbers} == numbers
+    assert {key: stored[key] for key in numbers} == numbers
     assert [stored[key] for key in ("array", "channel_order", "normalization")] == ["foa", "WYZX", "sn3d"]
     assert b".py" not in (folder / "model.onnx").read_bytes()  # no path of this computer
 
@@ -119,16 +118,13 @@ def test_digital_silence_gives_finite_outputs(folder):
 @pytest.mark.parametrize("samples", [17000, 80000])
 def test_the_example_runs_without_torch_and_finds_the_sources_of_predict(folder, predictor, samples):
     audio = checking.noise_bursts(samples, 4, seed=8)
-    # `predict` sees a few samples beyond each window, and averages where its last window overlaps the one before.
-    for border in range(24000, samples, 24000):
-        audio[border - 600 : border + 600] = 0
-    audio[57000:58200] = 0
     names, directions = run_example(folder, "run_model.py", audio)
-    rows = predictor.predict(audio, check=False).frames
-    is_compared = (rows.frame < 24) | (rows.frame >= 30)
-    is_printed = np.array([frame < 24 or frame >= 30 for frame, _ in names])
-    assert [name for name, keep in zip(names, is_printed) if keep] == names_of(rows[is_compared], CLASSES)
-    np.testing.assert_allclose(directions[is_printed], rows.vectors[is_compared], atol=1e-3)
+    assert len((folder / "run_model.py").read_text().splitlines()) == 10
+    # The example takes each window of 1 s as a recording of its own.
+    windows = [predictor.predict(audio[start : start + 24000], check=False) for start in range(0, samples, 24000)]
+    rows = seldkit.Events.join([window.frames.shifted(10 * index) for index, window in enumerate(windows)])
+    assert names == names_of(rows, CLASSES)
+    np.testing.assert_allclose(directions, rows.vectors, atol=1e-4)
     assert sorted({frame for frame, _ in names}) == list(range(-(-samples // 2400)))
 
 
@@ -148,7 +144,7 @@ def test_only_an_earlier_export_is_replaced_and_only_by_a_right_file(folder, pre
     path.write_bytes(earlier)
     other = seldkit.load(folder / "model.pt", thresholds=folder / "tuned.txt", device="cpu", window_seconds=3)
     assert other.export(path) < 1e-4
-    assert metadata(path)["window_frames"] == "30"
+    assert metadata(path)["window_frames"] == 30
     other.models[0].network.head[1].directions.bias.data += 1e-3
     path.write_bytes(earlier)
     with pytest.raises(UserError, match="differs from torch by"):
@@ -217,11 +213,11 @@ def test_the_live_example_gives_the_sources_of_predict_for_a_microphone_array(tm
     predictor = seldkit.load(tmp_path / "model.pt", device="cpu", threshold=0.35)
     predictor.export(tmp_path / "live.onnx", array="respeaker4", stream=True)
     stored = metadata(tmp_path / "live.onnx")
-    assert (stored["array"], stored["delay_frames"], len(json.loads(stored["microphones"]))) == ("respeaker4", "2", 4)
+    assert (stored["array"], stored["delay_frames"], len(stored["microphones"])) == ("respeaker4", 2, 4)
 
     audio = checking.noise_bursts(30 * 2400, 4, seed=9)
     names, directions = run_example(tmp_path, "run_live.py", audio)
-    shifted = np.pad(audio, ((int(stored["shift_samples"]), 0), (0, 0)))
+    shifted = np.pad(audio, ((stored["shift_samples"], 0), (0, 0)))
     rows = predictor.predict(shifted, array="respeaker4", check=False).frames
     rows = rows[rows.frame < 28]
     assert len(rows) > 20 and names == names_of(rows, CLASSES)
