@@ -23,6 +23,8 @@ from seldkit.training.stores import DeviceStore, FileStore, open_files
 
 _PREFETCH_THREADS = 4
 
+_INTENSITY_PLANES = 7  # SteerNet could not tell which planes are left if the features had more than its own
+
 
 class DataLoader:
     """An endless stream of training batches for one rank. A subclass says whether it reads features or audio."""
@@ -69,7 +71,7 @@ class DataLoader:
         The result has only the crops that this rank trains on. Extra crops that were read for `augment.overlay` are
         dropped. So are the planes that SteerNet never reads, which saves almost half of the work.
         """
-        if self.model.config.suits_fast_cpu:
+        if self.model.config.suits_fast_cpu and self.model.extractor.planes == _INTENSITY_PLANES:
             features = without_directional_levels(features, self.model.extractor)
         return self.augmenter.finish(features, target, self.planner.overlays(step), self.planner.own_count)
 
