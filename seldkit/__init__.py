@@ -5,7 +5,7 @@ Most of them need torch, so each is imported when it is first used. __init__.pyi
 
 from importlib import import_module
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _MODULE_OF = {
     "Augmentation": "api.crops",

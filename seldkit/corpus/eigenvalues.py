@@ -2,7 +2,7 @@
 
 The check of a recording needs them for thousands of spatial covariance matrices. `np.linalg.eigvalsh` takes one matrix
 at a time, and is several times slower. The formula's error is at most 1e-3 of the largest eigenvalue, and usually
-1e-12 of it.
+1e-12 of it. This holds for entries from about 1e-48 to 1e50, which covers those of float32.
 """
 
 import numpy as np
@@ -28,8 +28,9 @@ def hermitian_eigenvalues(matrices: np.ndarray) -> np.ndarray:
     # Euler's method needs the roots of the cubic z^3 + 2 p z^2 + (p^2 - 4 r) z - q^2. They are real and not negative,
     # so Viete's trigonometric formula gives them.
     radius = np.sqrt(np.maximum(p * p + 12 * r, 0))
-    cosine = (p * (2 * p * p - 72 * r) + 27 * q * q) / (2 * radius * radius * radius + 1e-300)
-    angles = np.arccos(cosine.clip(-1, 1)) / 3 + _THIRDS_OF_A_TURN
+    limit = 2 * radius * radius * radius + 1e-300
+    cosine = (p * (2 * p * p - 72 * r) + 27 * q * q).clip(-limit, limit) / limit
+    angles = np.arccos(cosine) / 3 + _THIRDS_OF_A_TURN
     cubic_roots = 2 / 3 * (radius * np.cos(angles) - p)
     square_roots = np.copysign(np.sqrt(np.maximum(cubic_roots, 0)), -q)
     return (mean + _SIGNS @ square_roots / 2).reshape(4, *matrices.shape[:-2])

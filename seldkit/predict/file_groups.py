@@ -18,6 +18,7 @@ _BYTES_PER_SECOND = 4 * 2 * 24_000  # DCASE's audio has four channels of 16 bits
 _MOST_OPEN_FILES = 200  # some systems allow a process only 256
 # Files are sorted by length only within stretches of this much audio, because results wait for those of earlier files.
 _SORTED_SECONDS = 3600
+_MOST_SECONDS_PER_THREAD = 130  # Ctrl-C cannot stop a thread, and has to wait until its group is done
 _FEWEST_GROUPS_PER_PROCESS = 4  # with fewer, starting the processes takes longer than they save
 
 
@@ -50,8 +51,10 @@ def map_over_files(
     cores = torch.get_num_threads()
     if may_fork and can_fork(device) and sum(seconds) > _FEWEST_GROUPS_PER_PROCESS * cores * longest:
         results = map_in_processes(work, jobs)
+    elif sum(seconds) >= threads * longest and longest <= max(group_seconds, _MOST_SECONDS_PER_THREAD):
+        results = map_in_threads(work, jobs, threads)
     else:
-        results = map_in_threads(work, jobs, threads if sum(seconds) >= threads * longest else 1)
+        results = map_in_threads(work, jobs, workers=1)
 
     ready: dict[int, Result] = {}
     next_index = 0

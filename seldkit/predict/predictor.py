@@ -223,7 +223,7 @@ class Predictor:
                 try:
                     inputs[index] = stack.enter_context(self._open(file, None, request))
                 except UserError as error:
-                    results[index] = error
+                    results[index] = UserError(*error.args)  # without its traceback, which would keep the audio
 
             decoded = {}
             if len(inputs) > 1:
@@ -237,7 +237,7 @@ class Predictor:
                     prediction.detections  # noqa: B018 (link the events here, where the groups run in parallel)
                     results[index] = prediction
                 except UserError as error:
-                    results[index] = error
+                    results[index] = UserError(*error.args)
         return [results[index] for index in range(len(files))]
 
     @contextmanager

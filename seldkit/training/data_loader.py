@@ -22,7 +22,6 @@ from seldkit.training.sampler import CropSampler
 from seldkit.training.stores import DeviceStore, FileStore, open_files
 
 _PREFETCH_THREADS = 4
-
 _INTENSITY_PLANES = 7  # SteerNet could not tell which planes are left if the features had more than its own
 
 

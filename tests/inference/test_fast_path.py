@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from seldkit.config.schema import DecodeOptions
-from seldkit.inference import folding, workers
+from seldkit.inference import folding
 from seldkit.inference.folding import for_inference
 from seldkit.inference.windows import run_on_dump, run_on_set, run_windows
 from seldkit.inference.workers import map_in_threads
@@ -55,7 +55,6 @@ def test_clips_side_by_side_get_their_own_outputs_from_one_folding(two_threads, 
     model.network.eval()
     dump = dumped(tmp_path, {f"c{n}": scene(n, 0.5 + n / 10) for n in range(5)}, conf=CONF / "seldnet.yaml")
     torch.set_num_threads(2)  # dumping took one
-    monkeypatch.setattr(workers, "_JOBS_PER_CHUNK", 3)
     fold = Mock(wraps=folding._fold)
     monkeypatch.setattr(folding, "_fold", fold)
     names = list(dump.data.audio)
