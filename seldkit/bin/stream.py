@@ -6,6 +6,7 @@
 The audio is a WAV stream, or raw samples with --raw, --rate and --channels.
 """
 
+import signal
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -26,6 +27,8 @@ def main(argv: list[str]) -> None:
     """Run `seldkit stream`."""
     args, overrides = _parser().parse_with_overrides(argv)
     decoding = decoding_overrides(overrides)
+    if "overlap" in decoding:
+        raise UserError("--decode.overlap: has no effect on a stream, whose windows follow from --delay")
     raw_format = _raw_format(args)
     path = None if args.audio == "-" else Path(args.audio)
     # The pipe is opened first, so that the audio which arrives while the model loads is not lost.
@@ -38,9 +41,30 @@ def main(argv: list[str]) -> None:
     print(f"{pipe.name}: {pipe.format.channels} channels at {pipe.format.rate} Hz; {stream}", file=sys.stderr)
 
     writer = FrameWriter(sys.stdout, args.format, predictor.classes)
-    for block in pipe:
-        writer.write(stream.feed(block))
-    writer.write(stream.finish())
+    _stop_at_first_interrupt(pipe)
+    try:
+        for block in pipe:
+            writer.write(stream.feed(block))
+        writer.write(stream.finish())
+    except UserError as error:
+        if not raw_format:
+            raise
+        # Raw samples that are read as another type give audio that is wrong in many ways.
+        raise UserError(f"check --raw and --channels, because with these values, {error}") from None
+    if pipe.was_stopped:
+        raise KeyboardInterrupt
+    pipe.check_complete()
+
+
+def _stop_at_first_interrupt(pipe: Pipe) -> None:
+    """Let Ctrl-C end the input, so that the audio which has arrived still gets its results. A second one aborts."""
+
+    def stop(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        pipe.stop()
+
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:  # a shell makes its background jobs ignore Ctrl-C
+        signal.signal(signal.SIGINT, stop)
 
 
 def _raw_format(args: Namespace) -> SampleFormat | None:

@@ -28,10 +28,11 @@ class StreamGraph(nn.Module):
 
         # The STFT and the encoder's filters need some samples on both sides of a frame. Waiting for the later ones
         # would cost a whole frame. So every frame starts a little earlier than its block.
+        # The encoder uses up a margin at both ends, and the extractor then needs `_needed` samples for one frame.
         self._margin = self.encoder.taps.shape[-1] // 2 if isinstance(self.encoder, FoaEncoder) else 0
         self._needed = self.extractor.samples_for(self.extractor.options.frames_per_label)
-        before = self.extractor.lead_samples + self._margin
-        kept = max(self._needed + 2 * self._margin - graph.frame_samples, before)
+        before = self.extractor.lead_samples + self._margin  # the samples that are read before a frame starts
+        kept = max(self._needed + 2 * self._margin - graph.frame_samples, before)  # the samples of earlier blocks
         self.shift_samples = kept - before
         """Each frame starts this many samples before its block."""
 
@@ -59,7 +60,9 @@ def _check_causal(graph: Graph) -> None:
     """Raise a `UserError` if a step of the model needs more of the future than its network's lookahead."""
     if not isinstance(graph.network, CausalNetwork):
         name = graph.model.config.model.name
-        raise UserError(f"a stream needs a causal network, such as steernet_causal, and {name} is not causal")
+        raise UserError(
+            f"live audio needs a causal network, such as steernet_causal, and {name} is not causal"
+        )
     if graph.extractor.options.top_db:
         raise UserError("a stream cannot have features.top_db, which needs the peak of the whole recording")
     if graph.sources.other is not None:

@@ -82,7 +82,7 @@ def make_runner(model: Model, schedule: Schedule) -> Runner:
 
 
 class _WindowRunner:
-    """This runner takes the latest window of audio for a whole recording. It works with any model."""
+    """This runner treats the latest window of audio as a whole recording. It works with any model."""
 
     def __init__(self, model: Model, schedule: Schedule) -> None:
         self._model = model
@@ -126,8 +126,8 @@ class _BlockRunner:
         other_class = self._model.config.decode.other_class
         if other_class in self._model.classes:
             outputs = classify_sources(outputs, self._model.classes.index(other_class))
-        # The last output is that of the frame before `answered`. Later frames are asked for only when the stream ends.
-        # They repeat that output, as at the end of a file.
+        # The index counts from the end, where -1 is the frame before `answered`. Later frames are asked for only when
+        # the stream ends. They repeat the last output, as at the end of a file.
         answered = self._heard_frames - self._network.lookahead
         return outputs[[min(frame - answered, -1) for frame in frames]]
 

@@ -57,6 +57,7 @@ class Stream:
         self._tracker = Tracker(round(max_gap * FRAMES_PER_SECOND))
         self._final_frames = 0
         self._has_ended = False
+        self._has_failed = False
         self._is_horizontal = convention.is_horizontal or not tells_elevation(convention.array)
         self._check = StreamCheck(models[0].extractor.array) if check else None
         self._next_warning = _FIRST_WARNING_SECONDS
@@ -69,20 +70,24 @@ class Stream:
 
         Floats have a full scale of 1, and int16 and int32 use their whole range. The caller may reuse the array.
         """
-        if self._has_ended:
-            raise UserError(f"{self._audio.path}: has been finished; call stream() again for a new recording")
+        if self._has_ended or self._has_failed:
+            raise UserError(
+                f"{self._audio.path}: has been finished, or has failed; call stream() for a new one"
+            )
         self._audio.add(np.asarray(block))
         frames = []
+        self._has_failed = True  # until all steps are done, because a stream cannot go on after half a step
         while self._audio.advance():
             if self._audio.frames % self._schedule.hop == 0:
                 started = time.perf_counter()
                 frames += self._step(self._audio.frames - self._schedule.lookahead)
                 self._note_speed(time.perf_counter() - started)
+        self._has_failed = False
         return frames
 
     def finish(self) -> list[Frame]:
         """End the recording, and return its last frames, which were still waiting for later audio."""
-        if self._has_ended:
+        if self._has_ended or self._has_failed:
             return []
         self._has_ended = True
         self._audio.advance(ends=True)

@@ -12,7 +12,7 @@ from seldkit.common.files import SHARE
 from seldkit.compute.device import choose_device, default_device
 from seldkit.config import load_config
 from seldkit.errors import UserError
-from seldkit.inference.windows import _split_into_batches, plan_windows
+from seldkit.inference.batches import frames_per_batch
 from seldkit.models.model import Model
 from seldkit.training.update import has_bfloat16
 
@@ -71,11 +71,10 @@ def seldnet():
 
 
 def test_a_gpu_of_another_make_gets_the_batches_of_a_gpu(seldnet):
-    windows = plan_windows(5000, 50, 0)
     models = [
         SimpleNamespace(extractor=seldnet.extractor, device=torch.device(name)) for name in ("mps", "cuda", "cpu")
     ]
-    mps, cuda, cpu = (_split_into_batches(model, windows, 1) for model in models)
+    mps, cuda, cpu = map(frames_per_batch, models)
     assert mps == cuda != cpu
 
 

@@ -27,7 +27,9 @@ def decoded(content):
 def piped(content, raw=None):
     pipe = Pipe(io.BytesIO(content), "pipe", raw)
     assert pipe.format[1:] == (RATE, 4)
-    return np.concatenate(list(pipe))
+    blocks = list(pipe)
+    pipe.check_complete()
+    return np.concatenate(blocks)
 
 
 def patched(content, offset, format, value):
@@ -38,7 +40,18 @@ def patched(content, offset, format, value):
 @pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"])
 def test_a_finished_file_ends_before_its_later_chunks(format, subtype):
     content = encoded(format, subtype)
-    np.testing.assert_array_equal(piped(content + b"LIST\x40\0\0\0" + 64 * b"x"), decoded(content))
+    with_chunk = content + b"LIST\x40\0\0\0" + 64 * b"x"
+    if format != "RF64":
+        with_chunk = patched(with_chunk, 4, "<I", len(with_chunk) - 8)
+    for stream in (content, with_chunk, content + b"TAG" + 125 * b"x"):
+        np.testing.assert_array_equal(piped(stream), decoded(content))
+
+
+@pytest.mark.parametrize("size", [1004, 1102 * 12, 2**32 - 2**20])
+def test_audio_goes_on_after_a_size_that_has_wrapped_around(size):
+    content = encoded(subtype="PCM_24")
+    stream = patched(patched(content, 40, "<I", size), 4, "<I", size + 36)
+    np.testing.assert_array_equal(piped(stream), decoded(content))
 
 
 @pytest.mark.parametrize("size", [0, 0x7FFFF000, 0x80000000, 0xFFFFFFFF], ids=["zero", "sox", "arecord", "ffmpeg"])
@@ -60,7 +73,12 @@ def test_raw_samples(subtype):
     [
         (b"", None, "ended before any audio came"),
         (encoded()[:30], None, "ended before any audio came"),
-        (encoded("FLAC"), None, "has no WAV header"),
+        (encoded()[:44], None, "ended before any audio came"),
+        (encoded()[:9000], None, "ended after 0.1 s, but its header gives 0.3 s"),
+        (2 * encoded(), None, "second WAV file"),
+        (encoded("AIFF"), None, "has no WAV header"),
+        (encoded("FLAC"), SampleFormat("PCM_16", RATE, 4), "compressed audio"),
+        (encoded("RAW"), SampleFormat("PCM_16", RATE, 10**8), "has 100000000 channels"),
         (encoded(), SampleFormat("PCM_16", RATE, 4), "is not raw"),
         (encoded("WAV", "ULAW"), None, "compressed audio"),
         (patched(encoded(), 16, "<I", 2**30), None, "header is damaged"),

@@ -1,6 +1,7 @@
 """Live audio: what a stream finds, when it says so, and what its results may depend on."""
 
 import json
+import signal
 import subprocess
 import sys
 import tracemalloc
@@ -149,22 +150,33 @@ def test_the_wrong_format_is_found_after_a_silent_start(ear):
     audio = np.vstack([np.zeros((11 * RATE, 4)), scene(0, 12)[0]])
     predictor = library.load(ear, window_seconds=0.5)
     assert len(run(predictor.stream(delay=2), audio)) == 230
+    stream = predictor.stream(delay=2)
     with pytest.raises(UserError, match="the stream: "):
-        run(predictor.stream(delay=2), audio[:, [1, 0, 2, 3]])
+        stream.feed(audio[:, [1, 0, 2, 3]])
+    with pytest.raises(UserError, match="has failed"):
+        stream.feed(audio[:HOP])
 
 
-def test_the_command_answers_before_its_input_ends(ear):
+def test_elevations_come_even_if_the_first_sounds_lay_on_the_horizon(ear):
+    level = scene(0, 11)[0] * [1, 1, 0, 1]
+    frames = run(library.load(ear, window_seconds=0.5).stream(delay=2), np.vstack([level, tone(1, 0, 1, 0, 30)]))
+    assert frames[-1].sources[0].elevation == pytest.approx(30, abs=1)
+
+
+def test_the_command_answers_before_its_input_ends_and_ctrl_c_loses_no_frame(ear):
     options = ["--raw", "f32le", "--rate", str(RATE), "--channels", "4"]
     command = [sys.executable, "-m", "seldkit", "stream", ear, "-", *options]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(command, **pipes) as process:
+    with subprocess.Popen(command, **pipes, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
         process.stdin.write(tone(0.6, 0.1, 1, 40, -20).tobytes())
         process.stdin.flush()
         lines = [json.loads(process.stdout.readline()) for _ in range(4)]
-        rest, messages = process.communicate()
+        process.send_signal(signal.SIGINT)
+        rest, messages = process.stdout.read(), process.stderr.read()
     source = {"id": 0, "class": "middle", "confidence": 0.9, "azimuth": 40, "elevation": -20}
     assert lines[:2] == [{"frame": 0, "time": 0, "sources": []}, {"frame": 1, "time": 0.1, "sources": [source]}]
-    assert (process.returncode, len(rest.splitlines())) == (0, 2) and b"with a delay of 0.5 s" in messages
+    assert process.returncode in (130, -signal.SIGINT) and len(rest.splitlines()) == 2
+    assert b"with a delay of 0.5 s" in messages
 
 
 def test_the_scorer_reads_the_dcase_format(ear, seldkit, tmp_path):
@@ -173,6 +185,12 @@ def test_the_scorer_reads_the_dcase_format(ear, seldkit, tmp_path):
     rows = read_output(tmp_path / "out.csv", 2023, 3)
     assert rows.frame.tolist() == list(range(3, 15)) and set(rows.label) == {1}
     np.testing.assert_allclose([rows.azimuth, rows.elevation], [[-70] * 12, [10] * 12], atol=1)
+
+
+def test_a_wrong_type_of_raw_samples_is_named_first(ear, seldkit, tmp_path):
+    soundfile.write(tmp_path / "in.raw", scene(0, 1)[0], RATE, "PCM_16")
+    done = seldkit("stream", ear, tmp_path / "in.raw", "--raw=f32le", f"--rate={RATE}", "--channels=4", check=False)
+    assert done.returncode == 1 and done.stderr.splitlines()[-1].startswith("seldkit stream: check --raw")
 
 
 def test_raw_samples_need_all_three_options(refusal):
