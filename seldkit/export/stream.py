@@ -60,9 +60,7 @@ def _check_causal(graph: Graph) -> None:
     """Raise a `UserError` if a step of the model needs more of the future than its network's lookahead."""
     if not isinstance(graph.network, CausalNetwork):
         name = graph.model.config.model.name
-        raise UserError(
-            f"live audio needs a causal network, such as steernet_causal, and {name} is not causal"
-        )
+        raise UserError(f"live audio needs a causal network, such as steernet_causal, and {name} is not causal")
     if graph.extractor.options.top_db:
         raise UserError("a stream cannot have features.top_db, which needs the peak of the whole recording")
     if graph.sources.other is not None:

@@ -71,9 +71,7 @@ class Stream:
         Floats have a full scale of 1, and int16 and int32 use their whole range. The caller may reuse the array.
         """
         if self._has_ended or self._has_failed:
-            raise UserError(
-                f"{self._audio.path}: has been finished, or has failed; call stream() for a new one"
-            )
+            raise UserError(f"{self._audio.path}: has been finished, or has failed; call stream() for a new one")
         self._audio.add(np.asarray(block))
         frames = []
         self._has_failed = True  # until all steps are done, because a stream cannot go on after half a step
