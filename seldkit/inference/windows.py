@@ -29,6 +29,7 @@ from seldkit.inference.averaging import Average
 from seldkit.inference.batches import Window, frames_per_batch, group_windows
 from seldkit.inference.folding import for_inference
 from seldkit.inference.open_set import CONTEXT_FRAMES, classify_sources
+from seldkit.inference.shards import sections_of
 from seldkit.inference.workers import count_workers, map_in_threads
 from seldkit.io.audio import Audio
 from seldkit.models.model import Model
@@ -58,6 +59,8 @@ class Excerpt(NamedTuple):
     """
     seconds: float | None = None
     """The exact length of the recording, if its last label frame may be partial."""
+    section: str = ""
+    """Only neighbouring excerpts with the same value share batches. See `shards.sections_of`."""
 
 
 def run_on_set(model: Model, dump: Dump, names: Sequence[str], options: DecodeOptions) -> Callable[[str], np.ndarray]:
@@ -66,7 +69,9 @@ def run_on_set(model: Model, dump: Dump, names: Sequence[str], options: DecodeOp
     Call that function once for each name, in the order of `names`. Recordings share batches, so an output may be ready
     before it is asked for, and is then kept in memory.
     """
-    results = run_together(model, [_dumped_excerpt(model, dump, name, options) for name in names], options)
+    section_of = {name: first for first, section in sections_of(dump).items() for name in section}
+    excerpts = [_dumped_excerpt(model, dump, name, options)._replace(section=section_of[name]) for name in names]
+    results = run_together(model, excerpts, options)
     ready: dict[str, np.ndarray] = {}
 
     def output_of(name: str) -> np.ndarray:
@@ -82,7 +87,8 @@ def run_on_set(model: Model, dump: Dump, names: Sequence[str], options: DecodeOp
 
 def run_on_dump(model: Model, dump: Dump, name: str, options: DecodeOptions) -> np.ndarray:
     """Return the output (label frame, class, track, 3 or 4) for one recording, from its dumped features."""
-    return run_on_set(model, dump, [name], options)(name)
+    ((_, output),) = run_together(model, [_dumped_excerpt(model, dump, name, options)], options)
+    return output
 
 
 def run_on_audio(model: Model, audio: Audio, options: DecodeOptions, part: range | None = None) -> np.ndarray:
@@ -123,7 +129,9 @@ def run_together(
     windows = [Window(index, frames) for index, mean in enumerate(means) for frames in mean.windows]
     workers = count_workers(model.device)
     batches_per_job = _BATCHES_PER_OVERLAPPING_JOB if options.overlap else 1
-    jobs = group_windows(windows, batches_per_job * frames_per_batch(model), workers)
+    jobs = []
+    for _, of_section in groupby(windows, lambda window: excerpts[window.recording].section):
+        jobs += group_windows(list(of_section), batches_per_job * frames_per_batch(model), workers)
     with closing(map_in_threads(run_job, jobs, workers)) as results:
         for job, outputs in zip(jobs, results):
             # `Average` matches the tracks of each output to those added before, so the order matters. Adding window by

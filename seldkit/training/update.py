@@ -165,17 +165,18 @@ def _trains_in_bfloat16(model: Model) -> bool:
     """Return True if the forward pass of training runs in mixed precision, on the model's present device."""
     if model.network.mean.is_cuda:
         return model.config.train.bfloat16 and has_bfloat16(model.device)
-    return _uses_fast_cpu(model) and cpu_has_bfloat16()
+    return uses_fast_cpu(model) and cpu_has_bfloat16()
 
 
 def _trains_in_halves(model: Model, group: ProcessGroup) -> bool:
     """Return True if the two halves of each batch run at the same time. `halves.py` explains why."""
     options = model.config.train
     is_split_already = group.size > 1 or 0 < options.piece_size < options.batch_size
-    return _uses_fast_cpu(model) and torch.get_num_threads() > 1 and not is_split_already and not options.compile
+    return uses_fast_cpu(model) and torch.get_num_threads() > 1 and not is_split_already and not options.compile
 
 
-def _uses_fast_cpu(model: Model) -> bool:
+def uses_fast_cpu(model: Model) -> bool:
+    """Return True if the shortcuts of `train.fast_cpu` apply to the model, on its present device."""
     return model.device.type == "cpu" and model.config.train.fast_cpu and model.config.suits_fast_cpu
 
 

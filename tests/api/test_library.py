@@ -41,7 +41,8 @@ def test_the_loop_of_the_manual_and_train_end_with_the_weights_of_the_command(re
     write_files("docs/python.md", recipe)
     names = runpy.run_path("loop.py")
     sets = ["--train", "data/train", "dump/logmel_iv/train", "--valid", "data/valid", "dump/logmel_iv/valid"]
-    train_command.main(["--conf", str(CONF / "steernet.yaml"), "--train.epochs=2", "--ngpu=0", *sets, "exp/command"])
+    options = ["--conf", str(CONF / "steernet.yaml"), "--train.epochs=2", "--train.fast_cpu=no", "--ngpu=0"]
+    train_command.main([*options, *sets, "exp/command"])
     torch.set_flush_denormal(False)  # the command has turned it on
     checkpoint = load_tensors(Path("exp/command/checkpoint.pt"), "checkpoint")
     if not torch.cuda.is_available():

@@ -1,6 +1,7 @@
 """The windows of many recordings share batches."""
 
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ import torch
 from seldkit.config.schema import DecodeOptions
 from seldkit.inference import batches
 from seldkit.inference.batches import Window, group_windows
-from seldkit.inference.windows import audio_excerpt, plan_windows, run_on_audio, run_together
+from seldkit.inference.shards import decoded_in_shards
+from seldkit.inference.windows import audio_excerpt, plan_windows, run_on_audio, run_on_set, run_together
 from seldkit.io.audio import Audio
 from tests.scenes import RATE, scene
 from tests.systems import untrained
@@ -88,3 +90,18 @@ def test_parts_in_one_batch_are_as_in_the_whole_recordings(audios):
     together = dict(run_together(model, [audio_excerpt(model, *part) for part in parts], options))
     for index, (audio, frames) in enumerate(parts):
         np.testing.assert_allclose(together[index], run_on_audio(model, audio, options)[frames], atol=1e-4)
+
+
+def test_short_clips_share_batches_and_get_the_same_bits_from_any_number_of_jobs(dumped, tmp_path):
+    dump = dumped(tmp_path, {f"clip{index}": scene(index, 0.3) for index in range(100)})
+    model = untrained("steernet", "--model.width 4 --model.hidden 8")
+    batch_sizes = []
+    model.network.eval().register_forward_pre_hook(lambda _, inputs: batch_sizes.append(len(inputs[0])))
+    runner = partial(run_on_set, model, dump, options=model.config.decode)
+    names = list(dump.data.audio)
+    expected = list(map(runner(names), names))
+    assert batch_sizes == [3] * 33 + [1]
+
+    model.network._forward_pre_hooks.clear()  # a job is pickled, which a lambda cannot be
+    with decoded_in_shards(runner, dump, 3, tmp_path) as output_of:
+        np.testing.assert_array_equal(list(map(output_of, names)), expected)

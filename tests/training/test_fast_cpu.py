@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from seldkit.bin import train
-from seldkit.compute.device import cpu_has_bfloat16
 from seldkit.models.steernet import SteerNet, inputs
 from seldkit.training import stage, update
 from seldkit.training.distributed import SINGLE_PROCESS
@@ -65,9 +64,9 @@ def test_two_threads_give_the_loss_and_the_gradient_of_two_micro_batches(dump, m
     assert torch.get_num_threads() == 2  # the step has given all cores back
 
 
-@pytest.mark.skipif(not cpu_has_bfloat16(), reason="this CPU has no instructions for bfloat16")
 @pytest.mark.parametrize("system", ["steernet", "steernet_causal"])
-def test_mixed_precision_keeps_the_loss_and_the_direction_of_the_gradient(dump, system):
+def test_mixed_precision_keeps_the_loss_and_the_direction_of_the_gradient(dump, monkeypatch, system):
+    monkeypatch.setattr(update, "cpu_has_bfloat16", lambda: True)  # a CPU without the instructions is only slower
     results = []
     for is_fast in (False, True):
         model, batch = model_and_batch(dump, f"--model.distance yes --train.fast_cpu {is_fast}", system)
