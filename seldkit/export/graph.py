@@ -73,6 +73,8 @@ class Sources(nn.Module):
         output = self.format.to_multi_accdoa(network_output)[0]
         if self.array == "stereo":
             fold_for_stereo(output)
+        if self.format.distance:  # an empty track has no distance, as after the averaging of windows
+            output = output * (output[..., :3].norm(dim=-1, keepdim=True) > 0)
         if self.other is not None:
             output = classify_tensor(output, self.other)
         return self._merged(output) | {"accdoa": output}

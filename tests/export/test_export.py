@@ -208,7 +208,8 @@ def test_the_fft_of_a_varying_length_equals_that_of_torch():
 
 
 def test_the_live_example_gives_the_sources_of_predict_for_a_microphone_array(tmp_path):
-    model = lively_model("steernet_causal --model.width=4 --model.hidden=8 --model.lookahead=2", CLASSES)
+    options = "--model.width=4 --model.hidden=8 --model.lookahead=2 --model.distance=true"
+    model = lively_model(f"steernet_causal {options}", CLASSES)
     model.save(tmp_path / "model.pt")
     predictor = seldkit.load(tmp_path / "model.pt", device="cpu", threshold=0.35)
     predictor.export(tmp_path / "live.onnx", array="respeaker4", stream=True)
