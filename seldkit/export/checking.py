@@ -60,6 +60,7 @@ def open_session(file: bytes, threads: int = 0) -> onnxruntime.InferenceSession:
     """Load the content of an ONNX file, to run it on the CPU. By default it uses all cores."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # spinning is slow on a busy machine
     options.log_severity_level = 4  # an error is raised anyway, so it need not be printed too
     try:
         return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
