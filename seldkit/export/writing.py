@@ -13,6 +13,7 @@ from seldkit.errors import UserError
 from seldkit.export.graph import Graph
 from seldkit.export.stream import StreamGraph
 from seldkit.microphones import array_name, channel_count, kind_of
+from seldkit.models.audio_encoder import AudioEncoder
 from seldkit.models.model import Model
 
 _PACKAGES = ("onnx", "onnxruntime", "onnxscript")
@@ -46,7 +47,7 @@ def export_model(model: Model, thresholds: np.ndarray, array: str, path: Path, s
             inputs = {"audio": audio, "state": torch.zeros(stream.state_size)}
             file = trace(stream, inputs, [*graph.sources.names, "next_state"], any_length=False)
         else:
-            audio = torch.zeros(_TRACED_FRAMES * graph.frame_samples - 7, channel_count(array))
+            audio = torch.zeros(_traced_frames(model) * graph.frame_samples - 7, channel_count(array))
             file = trace(graph, {"audio": audio}, graph.sources.names, any_length=True)
         describe(file, metadata_of(graph, stream))
         content = file.SerializeToString()
@@ -54,6 +55,16 @@ def export_model(model: Model, thresholds: np.ndarray, array: str, path: Path, s
         scratch.write_bytes(content)
         _check_destination(path)  # another program may have made the file in the meantime
     return error
+
+
+def _traced_frames(model: Model) -> int:
+    """Return the length, in label frames, of the example on which a model is traced.
+
+    If the example gives an axis the size 1, the exporter may keep that size for all inputs. A pretrained encoder cuts
+    its audio into pieces of two lengths. So its example gives two pieces of each.
+    """
+    encoders = [layer for layer in model.network.modules() if isinstance(layer, AudioEncoder)]
+    return max((4 * encoder.model.most_frames - 2 for encoder in encoders), default=_TRACED_FRAMES)
 
 
 def _check_destination(path: Path) -> None:

@@ -159,7 +159,7 @@ class Ast(EncoderFamily):
         tokens = torch.cat([embeddings.cls_token, embeddings.distillation_token], 1) + token_positions
         patch_positions = patch_positions.unflatten(1, (self.bands, -1))[:, :, :steps].flatten(1, 2)
         patches = embeddings.patch_embeddings(spectrogram) + patch_positions
-        states = embeddings.dropout(torch.cat([tokens.expand(len(audio), -1, -1), patches], 1))
+        states = embeddings.dropout(torch.cat([tokens.expand(audio.shape[0], -1, -1), patches], 1))
         for layer in self.body.layers:
             states = layer(states, None)
         return self.body.layernorm(states[:, 2:]).unflatten(1, (self.bands, steps)).mean(1)

@@ -242,8 +242,7 @@ def test_every_shipped_system_exports(tmp_path, system):
     assert seldkit.load(tmp_path / "model.pt", device="cpu").export(tmp_path / "model.onnx") < 1e-4
 
 
-@long_test
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [pytest.param(kind, marks=() if kind == "ast" else long_test) for kind in KINDS])
 def test_every_family_of_encoders_exports(tmp_path, kind):
     write_encoder(tmp_path / "encoder", kind)
     lively_model(f"steernet_encoder --model.encoder={tmp_path / 'encoder'}").save(tmp_path / "model.pt")
