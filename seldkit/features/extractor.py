@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from seldkit.compute.device import upload
 from seldkit.config.bases import FeatureOptions, MelOptions
 from seldkit.errors import UserError
-from seldkit.features.filters import MelFilter
+from seldkit.features.filters import MelFilter, transposed
 from seldkit.features.recording_cache import RecordingCache
 from seldkit.geometry import channel_matrix
 from seldkit.io.audio import Audio
@@ -40,6 +40,11 @@ class Extractor(nn.Module):
     """The length of the last axis that `describe` returns. `build_extractor` measures it."""
     context = 0
     """The number of extra frames that `smooth` needs on each side."""
+    frames_last = False
+    """If true, the frames of each FFT bin lie side by side in the memory of the STFT. This suits the mel filters.
+
+    It changes only the speed, and no shape.
+    """
     window: Tensor
     """The Hann window, centred between zeros (fft,)."""
 
@@ -74,7 +79,7 @@ class Extractor(nn.Module):
     def forward(self, waveform: Tensor) -> Tensor:
         """Return features (batch, plane, frame, bins) for audio (batch, sample, channel), cut as `read` cuts it."""
         # The frames are (channel, batch, frame, fft).
-        frames = _contiguous(waveform.permute(2, 0, 1)).unfold(-1, self.options.fft, self.options.hop)
+        frames = transposed(waveform).transpose(0, 1).unfold(-1, self.options.fft, self.options.hop)
         if waveform.is_cuda or torch.compiler.is_compiling():  # an exported graph has no loop over blocks
             features = self._describe_frames((frames * self.window).flatten(1, 2))
         else:
@@ -88,7 +93,12 @@ class Extractor(nn.Module):
 
     def _describe_frames(self, windowed: Tensor) -> Tensor:
         """Return features (plane, frame, bins) for windowed frames of audio (channel, frame, fft)."""
-        real, imaginary = _contiguous(torch.view_as_real(torch.fft.rfft(windowed)).movedim(-1, 0))
+        spectra = torch.view_as_real(torch.fft.rfft(windowed))  # (channel, frame, bin, real or imaginary)
+        # Arithmetic is much faster if the real parts lie together in memory, and so do the imaginary parts.
+        if self.frames_last and spectra.is_cpu and not torch.compiler.is_compiling():
+            real, imaginary = transposed(spectra.flatten(2)).unflatten(1, (-1, 2)).permute(2, 0, 3, 1)
+        else:
+            real, imaginary = transposed(spectra.reshape(1, -1, 2)).view(2, *spectra.shape[:3])
         return self.describe(real, imaginary)
 
     def extract(self, audio: Audio, first: int, frames: int, lock: AbstractContextManager = NO_LOCK) -> Tensor:
@@ -191,13 +201,6 @@ class MelExtractor(Extractor):
     def __init__(self, options: MelOptions, lowest_hz: float = 0.0, highest_hz: float = 0.0) -> None:
         super().__init__(options)
         self.mel = MelFilter(options.rate, options.fft, options.mels, lowest_hz, highest_hz)
-
-
-def _contiguous(tensor: Tensor) -> Tensor:
-    """Return `tensor.contiguous()`. On a CPU, NumPy separates interleaved values more than twice as fast as torch."""
-    if not tensor.is_cpu or tensor.requires_grad or torch.compiler.is_compiling():  # a traced graph cannot hold NumPy
-        return tensor.contiguous()
-    return torch.from_numpy(np.ascontiguousarray(tensor.numpy()))
 
 
 def source_channels(array: str, rotations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -50,6 +50,7 @@ class IntensityExtractor(MelExtractor):
 class LogmelIv(IntensityExtractor):
     """The intensity is divided by the energy in each FFT bin, and is then mel-filtered, as in the official baseline."""
 
+    frames_last = True
     swap = IntensityExtractor.swap  # see `Extractor.has_swap_rule`
 
     def __init__(self, options: MelOptions) -> None:

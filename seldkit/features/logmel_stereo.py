@@ -36,6 +36,8 @@ class LogmelStereoOptions(MelOptions):
 class LogmelStereo(MelExtractor):
     """This extractor computes log-mel spectrograms, the balance and the correlation."""
 
+    frames_last = True
+
     def describe(self, real: Tensor, imaginary: Tensor) -> Tensor:
         """Return features (4, frame, mels) for the two parts of the STFT, each (2, frame, fft / 2 + 1)."""
         power = power_spectrum(real, imaginary)
