@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
@@ -130,17 +131,26 @@ def noise() -> np.ndarray:
     return (rng.standard_normal((60 * RATE, 4)) * levels / 20).astype(np.float32)
 
 
-def write_recordings(folder: Path, count: int, seconds: int = 60) -> list[Path]:
-    """Write 16-bit WAV files of noise and return their paths. Together, they repeat one minute of it."""
+def write_recordings(folder: Path, count: int, seconds: int = 60, sound: np.ndarray | None = None) -> list[Path]:
+    """Write 16-bit WAV files and return their paths. Together, they repeat `sound` (samples, 4), or else `noise`."""
     folder.mkdir(parents=True)
     paths = [folder / f"mix{index}.wav" for index in range(count)]
-    noise_seconds = cycle((noise() * 2**15).astype(np.int16).reshape(60, RATE, 4))
+    sound = noise() if sound is None else sound
+    sound_seconds = cycle((sound * 2**15).astype(np.int16).reshape(-1, RATE, 4))
     file_format = "WAV" if seconds * RATE * 4 * 2 < 2**31 else "RF64"  # RF64 is WAV without a limit on the size
     for path in paths:
         with soundfile.SoundFile(path, "w", RATE, 4, "PCM_16", format=file_format) as file:
-            for second in islice(noise_seconds, seconds):
+            for second in islice(sound_seconds, seconds):
                 file.write(second)
     return paths
+
+
+def read_into_cache(files: Iterable[Path]) -> None:
+    """Read files, so that a timed process finds them in the page cache. The system may have dropped idle ones."""
+    for path in files:
+        with path.open("rb") as file:
+            while file.read(2**24):
+                pass
 
 
 def write_data_dir(folder: Path, audio: list[Path], array: str = "foa", labels: Path | None = None) -> Path:

@@ -22,6 +22,7 @@ from benchmarks.common import (
     Row,
     TimedProcess,
     noise,
+    read_into_cache,
     run_python,
     run_seldkit,
     speedup_row,
@@ -54,6 +55,7 @@ def time_dump(system: str, audio: list[Path], folder: Path) -> TimedProcess:
     conf = SHIPPED_SYSTEMS / f"{system}.yaml"
     options = load_config(conf).features
     build_extractor(options)  # This caches the filter bank before the timing starts.
+    read_into_cache(audio)
     return run_seldkit("dump", "--conf", conf, write_data_dir(folder / "data", audio, options.array), folder / "dump")
 
 

@@ -4,8 +4,10 @@ Whole processes are timed, with their start-up, and with the WAV files in the pa
 the CSV files written, while the other implementation stops at the output of its network, which is always SELDnet. It
 always gets files of a minute, because it holds a whole recording in memory.
 
-The audio is noise, and the networks are untrained. Their thresholds are set so that about two classes are active at a
-time.
+Most rows use noise and an untrained network, with a threshold at which about two classes are active at a time. Its
+output flickers, and gives about a thousand events in a minute. That is the worst case for linking and writing events.
+So the part "hours" also times a trained SteerNet on simulated scenes. The other implementation does the same work for
+any sound, and is timed only on the noise.
 """
 
 import shutil
@@ -16,6 +18,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import soundfile
 import torch
 
 from benchmarks import plain
@@ -26,6 +29,7 @@ from benchmarks.common import (
     Row,
     TimedProcess,
     duration,
+    read_into_cache,
     run_python,
     run_seldkit,
     speedup_row,
@@ -33,7 +37,9 @@ from benchmarks.common import (
     write_recordings,
 )
 from benchmarks.features import OFFICIAL_EXTRACT, time_dump
+from benchmarks.steps import simulate_and_dump
 from seldkit.compute.device import choose_device
+from seldkit.config.loading import SHIPPED_SYSTEMS
 from seldkit.inference.windows import run_on_audio, run_windows
 from seldkit.io.audio import Audio
 
@@ -68,7 +74,12 @@ def measure_hours(bench: Bench) -> Iterator[Row]:
     ours = time_dump("seldnet", audio, scratch)
     shutil.rmtree(scratch / "dump")
     yield speedup_row(f"Baseline features of {minutes} minutes", ours.seconds, bench.rival, rival_features, goal=12)
-    yield from _measure_wav_to_csv(bench, "steernet", audio, rival_predict, goal=8)
+    shutil.rmtree(audio[0].parent)
+
+    model, scenes = _train_on_scenes(scratch)
+    yield from _measure_wav_to_csv(bench, "`steernet`, trained", model, scenes, minutes, rival_predict, goal=8)
+    model = save_untrained("steernet", scratch)
+    yield from _measure_wav_to_csv(bench, "`steernet`, untrained", model, None, minutes, rival_predict, goal=8)
 
 
 def measure_batching(bench: Bench) -> Iterator[Row]:
@@ -95,7 +106,8 @@ def measure(bench: Bench) -> Iterator[Row]:
     """Time SELDnet from WAV to CSV on an hour of audio, and then the networks of SELDnet and SteerNet alone."""
     audio = write_recordings(bench.scratch / "foa_dev/dev-test", bench.scaled(60))
     _, rival_seconds = _time_rival(bench)
-    yield from _measure_wav_to_csv(bench, "seldnet", audio, rival_seconds, goal=4)
+    model = save_untrained("seldnet", bench.scratch)
+    yield from _measure_wav_to_csv(bench, "`seldnet`, untrained", model, None, len(audio), rival_seconds, goal=4)
     yield from _measure_networks(bench)
 
 
@@ -114,13 +126,24 @@ def save_untrained(system: str, folder: Path) -> Path:
 
 def time_predict(model: Path, audio: Path) -> TimedProcess:
     """Time `seldkit predict` on a file or folder."""
+    read_into_cache(audio.iterdir() if audio.is_dir() else [audio])
     process = run_seldkit("predict", model, audio, "--ngpu", 0, "--out", model.parent / "events")
     shutil.rmtree(model.parent / "events")
     return process
 
 
+def _train_on_scenes(folder: Path) -> tuple[Path, np.ndarray]:
+    """Train SteerNet briefly on simulated scenes. Return its model file, and the audio (samples, 4) of those scenes."""
+    dump = simulate_and_dump(folder, "steernet", minutes=20)
+    conf = SHIPPED_SYSTEMS / "steernet.yaml"
+    run_seldkit("train", "--conf", conf, "--train.epochs=20", "--train", dump.data.folder, dump.folder, folder / "exp")
+    scenes = [soundfile.read(path, dtype="float32")[0] for path in dump.data.audio.values()]
+    return folder / "exp/model.pt", np.concatenate(scenes)
+
+
 def _time_decode(model: Path, folder: Path) -> TimedProcess:
     """Time `seldkit decode` on the set that `time_dump` left in `folder`."""
+    read_into_cache((folder / "dump").glob("*.ark"))
     process = run_seldkit("decode", folder / "data", folder / "dump", model, "--ngpu", 0, "--out", folder / "exp")
     shutil.rmtree(folder / "exp")
     return process
@@ -146,19 +169,15 @@ def _time_rival(bench: Bench) -> tuple[float, float]:
 
 
 def _measure_wav_to_csv(
-    bench: Bench, system: str, audio: list[Path], rival_seconds: float, goal: float
+    bench: Bench, title: str, model: Path, sound: np.ndarray | None, minutes: int, rival_seconds: float, goal: float
 ) -> Iterator[Row]:
-    """Time `seldkit predict` on these files of a minute, and then on one file of the same total length."""
-    model = save_untrained(system, bench.scratch)
-    minutes = len(audio)
-    work = f"WAV to CSV, `{system}`"
-    ours = time_predict(model, audio[0].parent)
-    yield speedup_row(f"{work}, {minutes} files of a minute", ours.seconds, bench.rival, rival_seconds, goal)
-
-    shutil.rmtree(audio[0].parent)
-    (long_file,) = write_recordings(bench.scratch / "long", 1, 60 * minutes)
-    ours = time_predict(model, long_file)
-    yield speedup_row(f"{work}, one file of {minutes} minutes", ours.seconds, bench.rival, rival_seconds, goal)
+    """Time `seldkit predict` on files of a minute, and on one long file. See `write_recordings` for `sound`."""
+    folder = bench.scratch / "recordings"
+    for count, files in ((minutes, f"{minutes} files of a minute"), (1, f"one file of {minutes} minutes")):
+        write_recordings(folder, count, 60 * minutes // count, sound)
+        ours = time_predict(model, folder)
+        shutil.rmtree(folder)
+        yield speedup_row(f"WAV to CSV, {title}, {files}", ours.seconds, bench.rival, rival_seconds, goal)
 
 
 def _measure_networks(bench: Bench) -> Iterator[Row]:

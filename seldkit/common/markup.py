@@ -26,6 +26,8 @@ _LATEX_ESCAPES = {
 
 def one_line(text: str) -> str:
     """Return the text with a space in place of each line break and each other unprintable character."""
+    if text.isprintable():
+        return text
     return "".join(character if character.isprintable() else " " for character in text)
 
 

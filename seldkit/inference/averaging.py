@@ -127,11 +127,13 @@ def _match_tracks(tracks: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 def _active_cells(output: np.ndarray) -> np.ndarray:
     """Return a mask (frame, class) of the cells that are not silent. Matching only those saves most of the work."""
-    return np.square(output[..., :3]).sum((2, 3)) > _MIN_ACTIVITY**2
+    vectors = output[..., :3]
+    return np.einsum("fctx,fctx->fc", vectors, vectors) > _MIN_ACTIVITY**2
 
 
 def _activity(tracks: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(tracks[..., :3], axis=-1)
+    """Return the length (...) of vectors (..., 3 or more). `np.linalg.norm` is slow on such a short axis."""
+    return np.sqrt(tracks[..., 0] ** 2 + tracks[..., 1] ** 2 + tracks[..., 2] ** 2)
 
 
 def _pad_values(output: np.ndarray, width: int) -> np.ndarray:

@@ -20,6 +20,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from seldkit.compute.products import fast_products
 from seldkit.config.schema import DecodeOptions
 from seldkit.corpus.dump import Dump
 from seldkit.events import FRAMES_PER_SECOND
@@ -282,7 +283,8 @@ def _run_job(
     outputs = []
     for rotation in rotations:
         features = {recording: next(rotated) for recording, rotated in rotated_features.items()}
-        by_batch = [network(torch.cat([cut(features, window) for window in batch])) for batch in batches]
+        with fast_products(model.device.type == "cpu"):
+            by_batch = [network(torch.cat([cut(features, window) for window in batch])) for batch in batches]
         output = network.format.to_multi_accdoa(torch.cat(by_batch)).cpu().numpy()
         if len(rotations) > 1:
             output[..., :3] = output[..., :3] @ rotation  # on row vectors, this is the inverse rotation

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from seldkit.compute.products import fast_products
 from seldkit.config import Config
 from seldkit.corpus.datadir import DataDir
 from seldkit.corpus.dump import Dump, mean_and_deviation
@@ -60,7 +61,7 @@ def train(
     _log_setup(trainer, class_map, hardware)
 
     try:
-        with tuned_for_training():
+        with tuned_for_training(), fast_products(trainer.updater.gains_from_fast_products):
             hold_corpus_if_it_fits(trainer.loader, group, trainer.logger.info)
             trainer.run()
     except torch.OutOfMemoryError:

@@ -62,6 +62,11 @@ class Updater:
         self._second_thread = SecondThread()
         self._update: Future[None] | None = None
 
+    @property
+    def gains_from_fast_products(self) -> bool:
+        """True if `compute.products` suits this training. In bfloat16, it would only slow the optimizer."""
+        return self.network.mean.is_cpu and not self.bfloat16 and not self.options.compile
+
     def step(
         self, features: Tensor, target: Target, learning_rate: float, on_update: Callable[[], None] | None = None
     ) -> Tensor:

@@ -29,6 +29,7 @@ from torch import Tensor, nn
 from seldkit.config.bases import MultiAccdoaOptions
 from seldkit.config.options import Conflict, option
 from seldkit.features.extractor import Extractor
+from seldkit.features.filters import transposed
 from seldkit.features.logmel_iv import IntensityExtractor
 from seldkit.models.layers import convolution
 from seldkit.models.network import Network
@@ -159,7 +160,7 @@ class SteerNet(Network):
 
         # 2. Describe the sound with three convolutions.
         with torch.autocast(features.device.type, torch.bfloat16, enabled=bfloat16):
-            stem = self.stem(planes.contiguous(memory_format=torch.channels_last))
+            stem = self.stem(_channels_last(planes))
             middle = self.middle(stem)
             top = self.top(middle)
         # On a GPU, mixed precision ends here. cuDNN would run the LSTM in float16, whose gradients underflow.
@@ -193,6 +194,11 @@ class SteerNet(Network):
     def _add_to_states(self, states: Tensor, features: Tensor, bfloat16: bool) -> Tensor:
         """Return the states (batch, frame, sector, hidden) unchanged. A subclass may add information to them."""
         return states
+
+
+def _channels_last(planes: Tensor) -> Tensor:
+    """Return planes (batch, plane, frame, mels) in the channels-last memory format, which suits convolutions."""
+    return transposed(planes.flatten(2)).mT.unflatten(2, planes.shape[2:])
 
 
 def _localization_error(positions: Tensor, true_positions: Tensor) -> Tensor:

@@ -101,7 +101,7 @@ class RingAttention(nn.Module):
         memory = memory.flatten(1, 2)
         keys = memory[..., :_KEY_SIZE]
         values = memory[..., _KEY_SIZE:]
-        scores = torch.baddbmm(bias, queries, keys.mT, alpha=_KEY_SIZE**-0.5)
+        scores = (queries @ (keys * _KEY_SIZE**-0.5).mT).add_(bias.to(queries.dtype))
         attended = scores.softmax(-1) @ values
         return states.addcmul(attended.view_as(states), self.gain.to(states.dtype))
 

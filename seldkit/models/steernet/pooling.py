@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from seldkit.features.filters import transposed
 from seldkit.models.steernet.sectors import SECTORS, dot
 
 _TRUST_HIDDEN = 32
@@ -50,7 +51,8 @@ class Competition(nn.Module):
             axes: (batch, sector, xyz), the centres of the sectors.
         """
         # The cells become (batch, frame, xyz, cell, band). With bands last, the softmax and the sum run over long rows.
-        cells = intensity.unflatten(-1, (-1, 2)).permute(0, 2, 1, 3, 5, 4).flatten(3, 4)
+        batch, _, frames, _, mels = intensity.shape
+        cells = transposed(intensity.reshape(-1, mels // 2, 2)).view(batch, 3, frames, -1, mels // 2).transpose(1, 2)
         logits = self.cells(patch_features).mT.contiguous().to(cells.dtype)
         # The vector of a patch is a weighted mean of its cells. The network can thus prefer the cleanest cells.
         cell_weights = logits[:, :, None, :-1].softmax(3)

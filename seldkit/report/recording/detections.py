@@ -9,6 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -136,67 +137,86 @@ def to_frames(detections: Iterable[Detection], classes: Sequence[str]) -> Events
     return Events.join(parts)
 
 
-@dataclass(eq=False)
-class _Source:
-    """What `with_sources` knows about one source so far."""
-
-    number: int
-    direction: Vector
-    """The sum of the unit vectors of the source's events, each weighted by the event's duration.
-
-    After an event in which the source moved, the sum starts again from that event's last direction.
-    """
-    offset: float = 0.0
-    """The end of its latest event, in seconds."""
-
-
 def with_sources(events: Sequence[Detection]) -> list[Detection]:
     """Return the events with source numbers, which count from 1. The events must be in order of onset.
 
     An event joins the nearest source of its class that is within 20 degrees and is silent at the event's onset.
     If there is none, the event starts a new source. A source that moves during an event keeps its number.
     """
-    sources_of_class: dict[str, list[_Source]] = defaultdict(list)
-    source_count = 0
+    means = to_vectors([event.azimuth for event in events], [event.elevation for event in events])
+    moves = _large_moves(events)
+    new_numbers = count(1)
+    sources_of_class: dict[str, _Sources] = defaultdict(_Sources)
     numbered = []
-    # The loop works on lists, because NumPy is slow for single vectors.
-    means = to_vectors([event.azimuth for event in events], [event.elevation for event in events]).tolist()
-    for event, mean in zip(events, means):
-        has_moved = False
-        if event.trajectory:
-            first, last = event.directions_at(np.array([event.onset, event.offset]))
-            # The estimated direction varies even for a static source, so only a large change counts as a move.
-            has_moved = first @ last < _SAME_SOURCE_COSINE
-        directions = [first.tolist(), mean] if has_moved else [mean]
-
-        source = _nearest_silent(sources_of_class[event.name], directions, event.onset)
+    for index, (event, mean) in enumerate(zip(events, means)):
+        sources = sources_of_class[event.name]
+        move = moves.get(index)
+        cosines = sources.units.dot(mean)
+        if move is not None:
+            cosines = np.maximum(cosines, sources.units.dot(move[0]))
+        source = sources.nearest_silent(cosines, event.onset)
         if source is None:
-            source_count += 1
-            source = _Source(source_count, [0.0, 0.0, 0.0])
-            sources_of_class[event.name].append(source)
+            source = sources.add(next(new_numbers))
 
-        if has_moved:
-            source.direction = last.tolist()
-        else:
+        if move is None:
             seconds = event.offset - event.onset
-            source.direction = [old + new * seconds for old, new in zip(source.direction, mean)]
-        source.offset = event.offset
-        numbered.append(replace(event, source=source.number))
+            total = [old + new * seconds for old, new in zip(sources.sums[source], mean.tolist())]
+        else:
+            total = move[1].tolist()
+        sources.update(source, total, event.offset)
+        numbered.append(replace(event, source=sources.numbers[source]))
     return numbered
 
 
-def _nearest_silent(sources: list[_Source], directions: list[Vector], onset: float) -> _Source | None:
-    """Return the source that is nearest to any of the unit vectors, among the close ones that ended before `onset`."""
-    nearest = None
-    best_cosine = _SAME_SOURCE_COSINE
-    for event_x, event_y, event_z in directions:
-        for source in sources:
-            x, y, z = source.direction
-            dot_product = x * event_x + y * event_y + z * event_z
-            if dot_product > 0 and source.offset <= onset and dot_product > best_cosine * math.hypot(x, y, z):
-                nearest = source
-                best_cosine = dot_product / math.hypot(x, y, z)
-    return nearest
+def _large_moves(events: Sequence[Detection]) -> dict[int, np.ndarray]:
+    """Return the first and the last direction (2, 3) of each event that ends far from its start, by its index.
+
+    The estimated direction varies even for a static source, so only a large change counts as a move.
+    """
+    ends = {
+        index: (event.trajectory[0], event.trajectory[-1]) for index, event in enumerate(events) if event.trajectory
+    }
+    _, azimuths, elevations = np.reshape(list(ends.values()), (-1, 2, 3)).transpose(2, 0, 1)
+    vectors = to_vectors(azimuths, elevations)
+    return {index: pair for index, pair in zip(ends, vectors) if pair[0].dot(pair[1]) < _SAME_SOURCE_COSINE}
+
+
+class _Sources:
+    """What `with_sources` knows so far about the sources of one class. A long recording can have hundreds."""
+
+    def __init__(self) -> None:
+        self.numbers: list[int] = []
+        self.sums: list[Vector] = []
+        """For each source, the sum of the unit vectors of its events, each weighted by the event's duration.
+
+        After an event in which the source moved, the sum starts again from that event's last direction.
+        """
+        self.units = np.zeros((0, 3))
+        """Those sums as unit vectors (source, 3)."""
+        self._offsets = np.zeros(0)  # the end of each source's latest event, in seconds
+
+    def nearest_silent(self, cosines: np.ndarray, onset: float) -> int | None:
+        """Return the index of the close source with the largest of `cosines` (source,) that ended before `onset`."""
+        if not self.numbers:
+            return None
+        cosines = cosines * (self._offsets <= onset)
+        nearest = int(cosines.argmax())
+        return nearest if cosines[nearest] > _SAME_SOURCE_COSINE else None
+
+    def add(self, number: int) -> int:
+        """Add a source that has no events yet, and return its index."""
+        self.numbers.append(number)
+        self.sums.append([0.0, 0.0, 0.0])
+        self.units = np.vstack([self.units, np.zeros(3)])
+        self._offsets = np.append(self._offsets, 0)
+        return len(self.numbers) - 1
+
+    def update(self, index: int, total: Vector, offset: float) -> None:
+        """Store a source's new sum of unit vectors, and the end of its latest event."""
+        length = math.hypot(*total) or 1
+        self.sums[index] = total
+        self.units[index] = [value / length for value in total]
+        self._offsets[index] = offset
 
 
 def _fit_trajectory(frames: np.ndarray, vectors: np.ndarray, mean_vector: np.ndarray) -> tuple[Waypoint, ...]:

@@ -1,0 +1,66 @@
+"""Faster matrix products in float32 on AMD's Zen 4 and later.
+
+Torch multiplies matrices with Intel's library MKL, which leaves the widest instructions of those CPUs unused. The
+library oneDNN uses them, and is twice as fast for large matrices. Torch turns to oneDNN only if it is allowed to round
+to bfloat16. But oneDNN rounds only on a CPU with AMX or AVX10.2. On the others, the products stay in float32.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import torch
+
+from seldkit.compute.device import cpu_has_bfloat16
+
+_lock = threading.Lock()
+_open_blocks = 0  # the setting belongs to the whole process, so the last thread that leaves its block restores it
+_previous_precision = ""
+
+
+@contextmanager
+def fast_products(enabled: bool = True) -> Iterator[None]:
+    """Let oneDNN compute the CPU's matrix products during the block, on a CPU where they then stay in float32."""
+    global _open_blocks
+    with _lock:
+        enabled = enabled and _stays_in_float32()
+        if enabled:
+            if not _open_blocks:
+                _allow_rounding()
+            _open_blocks += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            if enabled:
+                _open_blocks -= 1
+                if not _open_blocks:
+                    _restore()
+
+
+@cache
+def _stays_in_float32() -> bool:
+    """Return True if torch would turn to oneDNN on this CPU, and oneDNN would not round."""
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()  # older versions of torch lack this function
+    if not cpu_has_bfloat16() or capabilities.get("amx_bf16", True) or capabilities.get("avx10_2", True):
+        return False
+    # A later version of oneDNN might round here too. That would turn these values into 1.
+    values = torch.full((256, 256), 1 + 2**-20, dtype=torch.float32, device="cpu")
+    _allow_rounding()
+    try:
+        return torch.equal(values @ torch.eye(256).to(values), values)
+    finally:
+        _restore()
+
+
+def _allow_rounding() -> None:
+    global _previous_precision
+    matmul: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    _previous_precision = matmul.fp32_precision
+    matmul.fp32_precision = "bf16"
+
+
+def _restore() -> None:
+    torch.backends.mkldnn.matmul.fp32_precision = _previous_precision  # type: ignore[attr-defined]
