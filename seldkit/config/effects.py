@@ -18,8 +18,6 @@ def ineffective_settings(config: Config, has_synthetic_data: bool) -> dict[str, 
         reasons |= _idle_augment_settings(config.augment, has_synthetic_data)
     if len(set(config.train.schedule_factors)) == 1:
         reasons["train.schedule_at"] = "all schedule_factors are equal"
-    if not config.suits_fast_cpu:
-        reasons["train.fast_cpu"] = "it applies only to SteerNet with its own loss, and batches of 8 crops and 40 s"
     if getattr(config.model, "elevation_offsets", False) and _swaps_flip_elevation(config):
         reasons["model.elevation_offsets"] = "half of augment.swaps turn the scene upside down, which cancels an offset"
     for section in ("features", "model"):

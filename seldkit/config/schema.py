@@ -16,10 +16,6 @@ BUDGETS = ("train.epochs", "train.max_minutes")
 """The two ways to limit the length of training. Exactly one of them is above zero."""
 TRAINED_SECTIONS = ("features", "model", "loss", "augment", "train")
 """The sections that decide which weights training produces."""
-_FAST_CPU_NETWORKS = ("steernet", "steernet_causal")
-# With smaller batches, the shortcuts of train.fast_cpu gain no time, and batch norm would see too few crops.
-_FAST_CPU_CROPS = 8
-_FAST_CPU_FRAMES = 400
 
 
 @dataclass(frozen=True)
@@ -95,7 +91,7 @@ class TrainOptions(Options):
     swa_from: float = option(1.0, "share of the budget from which the weights are averaged (SWA); 1 means never", 0, 1)
     bfloat16: bool = option(False, "use mixed precision on a GPU")
     fast_cpu: bool = option(
-        True, "on a CPU, train SteerNet on two half batches at once, and in mixed precision if the CPU has bfloat16"
+        True, "on a CPU, take shortcuts: faster matrix products, and for SteerNet half batches and mixed precision"
     )
     compile: bool = option(False, "run the network through torch.compile, which takes minutes to start")
     device_share: float = option(
@@ -173,13 +169,6 @@ class Config:
     augment: AugmentOptions
     train: TrainOptions
     decode: DecodeOptions
-
-    @property
-    def suits_fast_cpu(self) -> bool:
-        """This is true for the systems to which `train.fast_cpu` applies: a SteerNet whose batches are not tiny."""
-        crops = self.train.batch_size
-        is_large = crops >= _FAST_CPU_CROPS and crops * self.train.crop_frames >= _FAST_CPU_FRAMES
-        return is_large and self.model.name in _FAST_CPU_NETWORKS and self.loss.name == "standard"
 
     def dotted(self, *sections: str) -> dict[str, Any]:
         """Return the values of these sections by dotted keys, such as "train.epochs". No sections means all."""

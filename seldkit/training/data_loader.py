@@ -20,7 +20,7 @@ from seldkit.training.distributed import SINGLE_PROCESS, ProcessGroup
 from seldkit.training.planner import BatchPlan, BatchPlanner
 from seldkit.training.sampler import CropSampler
 from seldkit.training.stores import DeviceStore, FileStore, open_files
-from seldkit.training.update import uses_fast_cpu
+from seldkit.training.update import takes_steernet_shortcuts
 
 _PREFETCH_THREADS = 4
 _INTENSITY_PLANES = 7  # SteerNet could not tell which planes are left if the features had more than its own
@@ -71,7 +71,7 @@ class DataLoader:
         The result has only the crops that this rank trains on. Extra crops that were read for `augment.overlay` are
         dropped. With `train.fast_cpu`, so are the planes that SteerNet never reads, which saves almost half the work.
         """
-        if uses_fast_cpu(self.model) and self.model.extractor.planes == _INTENSITY_PLANES:
+        if takes_steernet_shortcuts(self.model) and self.model.extractor.planes == _INTENSITY_PLANES:
             features = without_directional_levels(features, self.model.extractor)
         return self.augmenter.finish(features, target, self.planner.overlays(step), self.planner.own_count)
 

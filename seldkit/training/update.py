@@ -24,6 +24,11 @@ from seldkit.training.halves import Replica, SecondThread
 from seldkit.training.muon import Muon
 from seldkit.training.parts import Freezer, parameter_groups
 
+_SHORTCUT_NETWORKS = ("steernet", "steernet_causal")
+# With smaller batches, SteerNet's shortcuts gain no time, and batch norm would see too few crops.
+_SHORTCUT_CROPS = 8
+_SHORTCUT_FRAMES = 400
+
 
 class Updater:
     """The optimizer of a model, with the forward and backward passes that feed it.
@@ -65,7 +70,7 @@ class Updater:
     @property
     def gains_from_fast_products(self) -> bool:
         """True if `compute.products` suits this training. In bfloat16, it would only slow the optimizer."""
-        return self.network.mean.is_cpu and not self.bfloat16 and not self.options.compile
+        return self.network.mean.is_cpu and self.options.fast_cpu and not (self.bfloat16 or self.options.compile)
 
     def step(
         self, features: Tensor, target: Target, learning_rate: float, on_update: Callable[[], None] | None = None
@@ -170,19 +175,24 @@ def _trains_in_bfloat16(model: Model) -> bool:
     """Return True if the forward pass of training runs in mixed precision, on the model's present device."""
     if model.network.mean.is_cuda:
         return model.config.train.bfloat16 and has_bfloat16(model.device)
-    return uses_fast_cpu(model) and cpu_has_bfloat16()
+    return takes_steernet_shortcuts(model) and cpu_has_bfloat16()
 
 
 def _trains_in_halves(model: Model, group: ProcessGroup) -> bool:
     """Return True if the two halves of each batch run at the same time. `halves.py` explains why."""
     options = model.config.train
     is_split_already = group.size > 1 or 0 < options.piece_size < options.batch_size
-    return uses_fast_cpu(model) and torch.get_num_threads() > 1 and not is_split_already and not options.compile
+    has_second_core = torch.get_num_threads() > 1
+    return takes_steernet_shortcuts(model) and has_second_core and not is_split_already and not options.compile
 
 
-def uses_fast_cpu(model: Model) -> bool:
-    """Return True if the shortcuts of `train.fast_cpu` apply to the model, on its present device."""
-    return model.device.type == "cpu" and model.config.train.fast_cpu and model.config.suits_fast_cpu
+def takes_steernet_shortcuts(model: Model) -> bool:
+    """Return True if SteerNet's shortcuts of `train.fast_cpu` apply to the model, on its present device."""
+    config = model.config
+    crops = config.train.batch_size
+    is_large = crops >= _SHORTCUT_CROPS and crops * config.train.crop_frames >= _SHORTCUT_FRAMES
+    is_steernet = config.model.name in _SHORTCUT_NETWORKS and config.loss.name == "standard"
+    return model.device.type == "cpu" and config.train.fast_cpu and is_steernet and is_large
 
 
 def has_bfloat16(device: torch.device) -> bool:
