@@ -25,7 +25,7 @@ def fast_products(enabled: bool = True) -> Iterator[None]:
     """Let oneDNN compute the CPU's matrix products during the block, on a CPU where they then stay in float32."""
     global _open_blocks
     with _lock:
-        enabled = enabled and _stays_in_float32()
+        enabled = enabled and has_fast_products()
         if enabled:
             if not _open_blocks:
                 _allow_rounding()
@@ -41,7 +41,7 @@ def fast_products(enabled: bool = True) -> Iterator[None]:
 
 
 @cache
-def _stays_in_float32() -> bool:
+def has_fast_products() -> bool:
     """Return True if torch would turn to oneDNN on this CPU, and oneDNN would not round."""
     capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()  # older versions of torch lack this function
     if not cpu_has_bfloat16() or capabilities.get("amx_bf16", True) or capabilities.get("avx10_2", True):

@@ -61,7 +61,7 @@ def train(
     _log_setup(trainer, class_map, hardware)
 
     try:
-        with tuned_for_training(), fast_products(trainer.updater.gains_from_fast_products):
+        with tuned_for_training(), fast_products(trainer.updater.uses_fast_products):
             hold_corpus_if_it_fits(trainer.loader, group, trainer.logger.info)
             trainer.run()
     except torch.OutOfMemoryError:
@@ -178,7 +178,11 @@ def _log_setup(trainer: Trainer, class_map: ClassMap | None, hardware: str) -> N
         log(f"{key} has no effect, as {reason}")
     if model.config.train.bfloat16 and not has_bfloat16(model.device):
         log("train.bfloat16 works only on a GPU of compute capability 8 or more, so this run is in float32")
-    shortcuts = {"two half batches at once": trainer.updater.in_halves, "mixed precision": trainer.updater.bfloat16}
+    shortcuts = {
+        "two half batches at once": trainer.updater.in_halves,
+        "mixed precision": trainer.updater.bfloat16,
+        "oneDNN's matrix products": trainer.updater.uses_fast_products,
+    }
     used = [name for name, is_used in shortcuts.items() if is_used]
     if used and model.device.type == "cpu":
         log(f"train.fast_cpu: training with {' and '.join(used)}")

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from seldkit.compute.device import cpu_has_bfloat16
+from seldkit.compute.products import has_fast_products
 from seldkit.config.builtin import is_built_in
 from seldkit.models.model import Model
 from seldkit.models.network import Network
@@ -68,9 +69,10 @@ class Updater:
         self._update: Future[None] | None = None
 
     @property
-    def gains_from_fast_products(self) -> bool:
-        """True if `compute.products` suits this training. In bfloat16, it would only slow the optimizer."""
-        return self.network.mean.is_cpu and self.options.fast_cpu and not (self.bfloat16 or self.options.compile)
+    def uses_fast_products(self) -> bool:
+        """True if this training should run inside `fast_products`. In bfloat16, that would only slow the optimizer."""
+        is_eager_float32 = not self.bfloat16 and not self.options.compile
+        return self.network.mean.is_cpu and self.options.fast_cpu and is_eager_float32 and has_fast_products()
 
     def step(
         self, features: Tensor, target: Target, learning_rate: float, on_update: Callable[[], None] | None = None

@@ -31,6 +31,8 @@ SMALL = {"model.width": 4, "model.hidden": 16, "model.size": 16, "model.layers":
 SMALL |= {"features.mels": 16, "train.batch_size": 4, "train.crop_seconds": 0.5}
 # A budget is tested by running it out, and the keys for a GPU are in training/test_device.py.
 ELSEWHERE = {"train.epochs", "train.max_minutes", "train.bfloat16", "train.compile", "train.device_share"}
+# The effect of this depends on the CPU. It is in training/test_fast_cpu.py.
+ELSEWHERE |= {"train.fast_cpu"}
 # These name parts of a network, or act in the training loop. They are in training/test_parts.py.
 ELSEWHERE |= {"train.rate_factors", "train.frozen_until", "train.ema_decay", "train.swa_from"}
 # This acts on whole recordings, and not on crops. It is in models/test_conversion.py.

@@ -1,4 +1,4 @@
-"""The shortcuts of train.fast_cpu, compared with plain training: half batches in two threads, and mixed precision."""
+"""The shortcuts of train.fast_cpu, compared with plain training."""
 
 import itertools
 import signal
@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from seldkit.bin import train
+from seldkit.compute import products
 from seldkit.models.steernet import SteerNet, inputs
 from seldkit.training import stage, update
 from seldkit.training.distributed import SINGLE_PROCESS
@@ -112,6 +113,25 @@ def test_a_resumed_run_ends_with_the_bytes_of_an_unbroken_one(dump, tmp_path, mo
     log = (tmp_path / "resumed/train.log").read_text()
     assert "resuming after epoch 0.5" in log and "two half batches at once" in log
     assert (tmp_path / "resumed/model.pt").read_bytes() == (tmp_path / "unbroken/model.pt").read_bytes()
+
+
+@pytest.mark.parametrize("is_fast", [True, False])
+def test_the_option_chooses_the_matrix_products_of_any_network(dump, tmp_path, monkeypatch, is_fast):
+    for module in (products, update):
+        monkeypatch.setattr(module, "has_fast_products", lambda: True)  # so that any CPU can run this test
+    monkeypatch.setattr(Logger, "draw_curves", lambda *_: None)
+    step = Updater.step
+    uses_onednn = set()
+
+    def observed(*arguments):
+        uses_onednn.add(torch.backends.mkldnn.matmul.fp32_precision == "bf16")
+        return step(*arguments)
+
+    monkeypatch.setattr(Updater, "step", observed)
+    options = f"--conf {CONF}/seldnet.yaml --train.batch_size 2 --train.epochs 1 --train.fast_cpu {is_fast} --ngpu 0"
+    train.main([*options.split(), "--train", str(dump.data.folder), str(dump.folder), str(tmp_path / "exp")])
+    assert uses_onednn == {is_fast}
+    assert ("oneDNN's matrix products" in (tmp_path / "exp/train.log").read_text()) == is_fast
 
 
 def test_an_error_in_the_second_thread_reaches_the_caller(dump, monkeypatch):
