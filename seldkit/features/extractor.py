@@ -20,7 +20,7 @@ from seldkit.geometry import channel_matrix
 from seldkit.io.audio import Audio
 from seldkit.microphones import channel_count
 
-_FRAMES_PER_BLOCK = 125  # the spectra of this many frames stay in a CPU's cache
+_FRAMES_PER_BLOCK = 84  # the spectra of this many frames stay in a CPU's cache, and six blocks make a read
 _FRAMES_PER_READ = 500  # a whole recording is read in blocks, so that it needs little memory
 NO_LOCK = nullcontext()
 """This stands in for a lock where only one thread reads a recording."""
