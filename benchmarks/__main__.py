@@ -5,11 +5,13 @@ Run it from the clone, on a machine that has nothing else to do:
   python -m benchmarks [--peer DIR] [PART...]
 
 DIR is a checkout of the official baseline, github.com/sharathadavanne/seld-dcase2023. Without it, seldkit is compared
-with benchmarks/plain.py, and scoring is timed alone. All parts together take about 20 minutes on two cores, and 15 GB
+with benchmarks/plain.py, and scoring is timed alone. All parts together take about 25 minutes on two cores, and 15 GB
 of disk under TMPDIR.
 """
 
 import argparse
+import multiprocessing
+import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
@@ -35,18 +37,30 @@ PARTS = {
 
 
 def main() -> None:
-    """Run each part in a temporary folder of its own, and print its rows as they are measured."""
+    """Run the parts one after the other, and stop at the first one that fails.
+
+    Each part gets a process of its own. A part may replace modules with mocks, or change the settings of torch and of
+    the memory allocator, and that must not reach the next part.
+    """
     args = _parse_arguments()
     _print_row(Row("Work", "seldkit", "Against", "Ratio", "Goal"))
-    print("|---" * len(Row._fields) + "|")
+    print("|---" * len(Row._fields) + "|", flush=True)
     for part in args.parts or PARTS:
-        module, function = PARTS[part]
-        measure = getattr(import_module(f"benchmarks.{module}"), function)
-        with tempfile.TemporaryDirectory() as scratch:
-            options = args.peer, args.size, args.scene_peer, args.sounds or "", args.peer_intervals, args.earlier
-            bench = Bench(Path(scratch), *options)
-            for row in measure(bench):
-                _print_row(row)
+        process = multiprocessing.get_context("fork").Process(target=_run_part, args=(part, args))
+        process.start()
+        process.join()
+        if process.exitcode:
+            sys.exit(f"the part {part} failed")
+
+
+def _run_part(part: str, args: argparse.Namespace) -> None:
+    """Run a part in a temporary folder, and print its rows as they are measured."""
+    module, function = PARTS[part]
+    measure = getattr(import_module(f"benchmarks.{module}"), function)
+    with tempfile.TemporaryDirectory() as scratch:
+        options = args.peer, args.size, args.scene_peer, args.sounds or "", args.peer_intervals, args.earlier
+        for row in measure(Bench(Path(scratch), *options)):
+            _print_row(row)
 
 
 def _parse_arguments() -> argparse.Namespace:
