@@ -15,7 +15,7 @@ import numpy as np
 
 from seldkit.config.schema import DecodeOptions
 from seldkit.inference.weights import member_weights
-from seldkit.targets.multi_accdoa import group_tracks
+from seldkit.targets.multi_accdoa import activity_of, group_tracks
 from seldkit.targets.output_format import TRACKS
 
 _PERMUTATIONS = np.array(list(permutations(range(TRACKS))))
@@ -43,7 +43,7 @@ class Average:
         if output.shape[-1] > 3:
             # Distances are weighted by activity. So two values are averaged, distance times activity and activity,
             # and `result` divides them.
-            activity = _activity(output)[..., None]
+            activity = activity_of(output)[..., None]
             output = np.concatenate([output[..., :3], output[..., 3:] * activity, activity], -1)
         self._mean = _pad_values(self._mean, output.shape[-1])
         output = _pad_values(output, self._mean.shape[-1])
@@ -104,14 +104,14 @@ def _merge_duplicates(tracks: np.ndarray) -> np.ndarray:
 
     The first of them gets their mean direction and their highest activity. The others become zero.
     """
-    activity = _activity(tracks)
+    activity = activity_of(tracks)
     # Weak tracks are not merged, because a weak track between two strong sources would link them into one group.
     is_weak = activity < activity.max(-1, keepdims=True) / 2
     weak = tracks * is_weak[..., None]
     groups = group_tracks((tracks - weak)[..., :3], _DUPLICATE_DEGREES)
     sums = groups @ tracks
     highest = (groups * activity[:, None]).max(-1, keepdims=True)
-    return weak + sums * (highest / np.maximum(_activity(sums)[..., None], 1e-12))
+    return weak + sums * (highest / np.maximum(activity_of(sums)[..., None], 1e-12))
 
 
 def _match_tracks(tracks: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -119,7 +119,7 @@ def _match_tracks(tracks: np.ndarray, reference: np.ndarray) -> np.ndarray:
     # The similarity of two vectors a and b is |a| |b| (cos(angle) - cos(_MATCH_DEGREES)). At a larger angle it is
     # negative, so a match with an empty track, whose similarity is 0, is better.
     dot_products = reference[..., :3] @ tracks[..., :3].swapaxes(1, 2)
-    activity_products = _activity(reference)[:, :, None] * _activity(tracks)[:, None]
+    activity_products = activity_of(reference)[:, :, None] * activity_of(tracks)[:, None]
     similarity = dot_products - np.cos(np.radians(_MATCH_DEGREES)) * activity_products
     best = similarity[:, np.arange(TRACKS), _PERMUTATIONS].sum(-1).argmax(1)
     return np.take_along_axis(tracks, _PERMUTATIONS[best, :, None], axis=1)
@@ -129,11 +129,6 @@ def _active_cells(output: np.ndarray) -> np.ndarray:
     """Return a mask (frame, class) of the cells that are not silent. Matching only those saves most of the work."""
     vectors = output[..., :3]
     return np.einsum("fctx,fctx->fc", vectors, vectors) > _MIN_ACTIVITY**2
-
-
-def _activity(tracks: np.ndarray) -> np.ndarray:
-    """Return the length (...) of vectors (..., 3 or more). `np.linalg.norm` is slow on such a short axis."""
-    return np.sqrt(tracks[..., 0] ** 2 + tracks[..., 1] ** 2 + tracks[..., 2] ** 2)
 
 
 def _pad_values(output: np.ndarray, width: int) -> np.ndarray:

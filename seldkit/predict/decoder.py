@@ -10,7 +10,7 @@ from seldkit.config.schema import DecodeOptions
 from seldkit.errors import UserError
 from seldkit.events import Events
 from seldkit.inference.averaging import ensemble_mean
-from seldkit.targets.multi_accdoa import decode
+from seldkit.targets.multi_accdoa import activity_of, decode
 
 Rows = tuple[Events, np.ndarray]
 """A row for each source in each label frame, and the confidence (rows,) of each row, from 0 to 1."""
@@ -50,7 +50,7 @@ def _confidence(output: np.ndarray, rows: Events, merge_degrees: float) -> np.nd
     within `merge_degrees` of the row's direction.
     """
     vectors = output[rows.frame, rows.label, :, :3]  # (row, track, xyz)
-    lengths = np.linalg.norm(vectors, axis=-1)
+    lengths = activity_of(vectors)
     along_row = (vectors * rows.vectors[:, None]).sum(-1)
     belongs_to_row = along_row >= lengths * np.cos(np.radians(merge_degrees))
     belongs_to_row[np.arange(len(rows)), rows.source] = True

@@ -124,6 +124,12 @@ def _adpit_assignments(device: torch.device) -> tuple[Tensor, Tensor]:
     return weights.to(device), source_counts.to(device)
 
 
+def activity_of(tracks: np.ndarray) -> np.ndarray:
+    """Return the activity (...) of tracks (..., 3 or 4), which is the length of their x, y and z."""
+    # `np.linalg.norm` gives the same values, but is slow on such a short axis.
+    return np.sqrt(tracks[..., 0] ** 2 + tracks[..., 1] ** 2 + tracks[..., 2] ** 2)
+
+
 def decode(output: np.ndarray, threshold: float | np.ndarray, merge_degrees: float) -> Events:
     """Convert multi-ACCDOA vectors to label rows.
 
@@ -132,7 +138,7 @@ def decode(output: np.ndarray, threshold: float | np.ndarray, merge_degrees: flo
         threshold: A track is active if its vector is longer than this. It is one number, or one per class (class,).
         merge_degrees: Active tracks of one class that are closer than this angle become one source.
     """
-    is_active = np.linalg.norm(output[..., :3], axis=-1) > np.asarray(threshold)[..., None]
+    is_active = activity_of(output) > np.asarray(threshold)[..., None]
     # A cell is one class in one frame. Only the cells with an active track are processed.
     frame, label = np.nonzero(is_active.any(-1))
     tracks = output[frame, label] * is_active[frame, label, :, None]  # (cell, track, xyz)
