@@ -19,11 +19,11 @@ from seldkit.corpus.dump import Dump
 from seldkit.errors import UserError
 from seldkit.features import build_extractor
 from seldkit.features.dumping import write_dump
+from seldkit.features.extractor import FRAMES_PER_READ
 from seldkit.io.ark import ArkReader
 from seldkit.protocols import default_year, protocol_of
 
 DataDirs = StrPath | DataDir | Iterable[StrPath | DataDir]
-_FRAMES_PER_READ = 500  # audio is read in blocks, so that a long recording needs little memory
 
 
 def read_sets(argument: str, sets: DataDirs | None) -> list[DataDir]:
@@ -92,8 +92,8 @@ class ComputedFeatures(Dump):
         """Return the statistics (2, columns + 1) that a dump would hold. This reads all of the audio once."""
         statistics = np.zeros((2, columns + 1))
         for name in self.data.audio:
-            for start in range(0, self.reader.shape(name)[0], _FRAMES_PER_READ):
-                rows = self.reader.read(name, start, start + _FRAMES_PER_READ).astype(np.float64)
+            for start in range(0, self.reader.shape(name)[0], FRAMES_PER_READ):
+                rows = self.reader.read(name, start, start + FRAMES_PER_READ).astype(np.float64)
                 statistics[:, :-1] += [rows.sum(0), np.square(rows).sum(0)]
                 statistics[0, -1] += len(rows)
             if not np.isfinite(statistics).all():
@@ -123,6 +123,6 @@ class _ComputingReader:
         """Fill `out` (frame, plane * bins) with the features of a recording from frame `start` on."""
         planes = torch.from_numpy(out).unflatten(1, (self._extractor.planes, -1))
         with self._open(name) as audio:
-            for first in range(0, len(out), _FRAMES_PER_READ):
-                block = planes[first : first + _FRAMES_PER_READ]
+            for first in range(0, len(out), FRAMES_PER_READ):
+                block = planes[first : first + FRAMES_PER_READ]
                 block.copy_(self._extractor.extract(audio, start + first, len(block))[0].transpose(0, 1))

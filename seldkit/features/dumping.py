@@ -18,11 +18,9 @@ from seldkit.compute.parallel import advance, run_jobs, split_by_size
 from seldkit.corpus.dump import DESCRIPTION, Dump
 from seldkit.errors import UserError
 from seldkit.features import build_extractor
-from seldkit.features.extractor import Extractor
+from seldkit.features.extractor import FRAMES_PER_READ, Extractor
 from seldkit.io.ark import PIECE_ROWS, write_matrix, write_statistics
 from seldkit.io.tables import write_table
-
-_FRAMES_PER_READ = 500  # audio is read in blocks, so that a long recording needs little memory
 
 
 class _DumpedRecording(NamedTuple):
@@ -97,7 +95,7 @@ def _write_recording(ark: BinaryIO, final_path: Path, name: str, dump: Dump, ext
         frames = audio.label_frames * extractor.options.frames_per_label
         for number, piece in enumerate(_split(range(frames), PIECE_ROWS)):
             matrix = np.empty((len(piece), columns), np.float32)
-            for block in _split(piece, _FRAMES_PER_READ):
+            for block in _split(piece, FRAMES_PER_READ):
                 features = extractor.extract(audio, block.start, len(block))[0]
                 # The rows share their memory with the matrix, so the features are copied only once.
                 rows = torch.from_numpy(matrix[block.start - piece.start : block.stop - piece.start])

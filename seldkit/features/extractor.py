@@ -21,7 +21,8 @@ from seldkit.io.audio import Audio
 from seldkit.microphones import channel_count
 
 _FRAMES_PER_BLOCK = 84  # the spectra of this many frames stay in a CPU's cache, and six blocks make a read
-_FRAMES_PER_READ = 500  # a whole recording is read in blocks, so that it needs little memory
+FRAMES_PER_READ = 500
+"""A recording is read in parts of this many frames, so that a long one needs little memory."""
 NO_LOCK = nullcontext()
 """This stands in for a lock where only one thread reads a recording."""
 _peaks: RecordingCache[Tensor] = RecordingCache(100_000)
@@ -134,8 +135,8 @@ class Extractor(nn.Module):
         """Return the highest level (channel,) of a recording in dB. As in the baseline, only whole hops count."""
         frames = max(round(audio.seconds * self.options.rate) // self.options.hop, 1)
         peaks = []
-        for first in range(0, frames, _FRAMES_PER_READ):
-            features = self(self._read_waveform(audio, first, min(_FRAMES_PER_READ, frames - first)))
+        for first in range(0, frames, FRAMES_PER_READ):
+            features = self(self._read_waveform(audio, first, min(FRAMES_PER_READ, frames - first)))
             peaks.append(features[0, : self.channels].amax((1, 2)))
         return torch.stack(peaks).amax(0).cpu()
 

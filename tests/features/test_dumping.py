@@ -34,7 +34,7 @@ def test_kaldi_files_hold_the_features_and_their_statistics_for_any_number_of_jo
 @pytest.mark.parametrize("overrides", [[], ["--features.name=dcma", "--features.chroma=cens"]])
 def test_blocks_and_pieces_leave_no_seams(dumped, tmp_path, monkeypatch, overrides):
     monkeypatch.setattr(dumping, "PIECE_ROWS", 170)
-    monkeypatch.setattr(dumping, "_FRAMES_PER_READ", 70)
+    monkeypatch.setattr(dumping, "FRAMES_PER_READ", 70)
     dump = dumped(tmp_path, {"a": SCENES["a"]}, *overrides)
     whole = features_of(build_extractor(dump.options), soundfile.read(dump.data.audio["a"])[0])[0]
     np.testing.assert_allclose(dump.reader.read("a"), whole.transpose(0, 1).flatten(1), atol=1e-4, rtol=1e-5)

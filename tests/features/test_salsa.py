@@ -135,7 +135,7 @@ def test_a_recording_is_tracked_once_however_often_it_is_opened_until_it_changes
 
 
 def test_dumps_and_prediction_follow_the_noise_floor_of_the_whole_recording(dumped, tmp_path, monkeypatch):
-    monkeypatch.setattr(dumping, "_FRAMES_PER_READ", 70)
+    monkeypatch.setattr(dumping, "FRAMES_PER_READ", 70)
     scenes = {"a": (bursts(11), []), "b": scene(1, 1.234)}
     one, two = (dumped(tmp_path / str(jobs), scenes, conf=CONF / "seldnet_salsa.yaml", jobs=jobs) for jobs in (1, 2))
     for name in scenes:
