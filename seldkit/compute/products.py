@@ -23,12 +23,12 @@ _previous_precision = ""
 @contextmanager
 def fast_products(enabled: bool = True) -> Iterator[None]:
     """Let oneDNN compute the CPU's matrix products during the block, on a CPU where they then stay in float32."""
-    global _open_blocks
+    global _open_blocks, _previous_precision
     with _lock:
         enabled = enabled and has_fast_products()
         if enabled:
             if not _open_blocks:
-                _allow_rounding()
+                _previous_precision = _set_precision("bf16")
             _open_blocks += 1
     try:
         yield
@@ -37,7 +37,7 @@ def fast_products(enabled: bool = True) -> Iterator[None]:
             if enabled:
                 _open_blocks -= 1
                 if not _open_blocks:
-                    _restore()
+                    _set_precision(_previous_precision)
 
 
 @cache
@@ -48,19 +48,16 @@ def has_fast_products() -> bool:
         return False
     # A later version of oneDNN might round here too. That would turn these values into 1.
     values = torch.full((256, 256), 1 + 2**-20, dtype=torch.float32, device="cpu")
-    _allow_rounding()
+    previous = _set_precision("bf16")
     try:
         return torch.equal(values @ torch.eye(256).to(values), values)
     finally:
-        _restore()
+        _set_precision(previous)
 
 
-def _allow_rounding() -> None:
-    global _previous_precision
+def _set_precision(precision: str) -> str:
+    """Set the precision to which torch may round the CPU's float32 products, and return the previous setting."""
     matmul: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    _previous_precision = matmul.fp32_precision
-    matmul.fp32_precision = "bf16"
-
-
-def _restore() -> None:
-    torch.backends.mkldnn.matmul.fp32_precision = _previous_precision  # type: ignore[attr-defined]
+    previous = matmul.fp32_precision
+    matmul.fp32_precision = precision
+    return previous
