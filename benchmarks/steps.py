@@ -12,6 +12,7 @@ import torch
 
 from benchmarks.common import Bench, Row, run_seldkit, speedup_row
 from seldkit.compute.device import choose_device
+from seldkit.compute.products import fast_products
 from seldkit.config import load_config
 from seldkit.config.loading import SHIPPED_SYSTEMS
 from seldkit.config.naming import dump_name
@@ -125,7 +126,7 @@ def time_steps(dump: Dump, system: str, overrides: list[str], device: torch.devi
     next_batch = timed("batch", next)
     warmup_steps, timed_steps = (10, 40) if device.type == "cuda" else (1, 2)
     step_numbers = itertools.count()
-    with closing(loader.batches(0)) as batches:
+    with closing(loader.batches(0)) as batches, fast_products(updater.uses_fast_products):
         for steps in (warmup_steps, timed_steps):
             seconds.clear()
             start = now()
