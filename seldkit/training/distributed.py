@@ -12,6 +12,10 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+
+# The optimizer imports this module, whose default arguments would then hold on to the process group. The group's
+# threads would live until Python exits, and can abort the process then. So it is imported before any group exists.
+import torch.distributed.nn
 from torch import Tensor
 
 Item = TypeVar("Item")

@@ -133,3 +133,22 @@ def test_one_machine_keeps_both_backends_on_loopback(monkeypatch):
     monkeypatch.setattr(os, "environ", {})
     torchrun._local_rendezvous("scratch")
     assert os.environ["NCCL_SOCKET_IFNAME"] == os.environ["GLOO_SOCKET_IFNAME"] in ("lo", "lo0")
+
+
+LIST_THREADS_AT_EXIT = """
+import atexit
+
+@atexit.register
+def list_threads():
+    names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+    (pathlib.Path(__file__).parent / f"threads_{os.environ.get('RANK')}.txt").write_text("".join(names))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the names of threads from /proc")
+def test_no_thread_of_gloo_is_left_to_abort_a_process_that_exits(words, seldkit, tmp_path):
+    (tmp_path / "plain.py").write_text(NETWORK + LIST_THREADS_AT_EXIT)
+    seldkit("train", *words("exp", "--processes", 2, "--train.ema_decay", 0.5, "--train.frozen_until", "hidden=0.3"))
+    for rank in range(2):
+        names = (tmp_path / f"threads_{rank}.txt").read_text()
+        assert names and "gloo" not in names
